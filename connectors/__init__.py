@@ -1,0 +1,1 @@
+"""What the proxy calls: models and tools. Nothing here imports `proxy`."""

@@ -1,0 +1,1 @@
+"""What clients call, and the rules."""

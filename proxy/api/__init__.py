@@ -1,0 +1,1 @@
+"""The faces: each translates one API to turns and events, and back."""

@@ -1,0 +1,1 @@
+"""Namespace, loop, restoring and policy. No HTTP and no SQL."""

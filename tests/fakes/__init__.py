@@ -1,0 +1,1 @@
+"""Stand-ins that the proxy talks to over real loopback sockets."""
