@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from connectors.json import Json
 from connectors.result import Result
@@ -19,6 +20,22 @@ class Listing:
     warnings: tuple[str, ...] = ()
 
 
+class Peer(Protocol):
+    """An MCP client behind a request. All JSON here is in MCP's wire shape."""
+
+    #: Whether the client asked for progress.
+    wants_progress: bool
+    #: The lowest level of log message that the client asked for, if any.
+    log_level: str | None
+    #: The client's answers by question id, when it sends a request again after `InputRequired`.
+    answers: Json | None
+    #: The `state` of that `InputRequired`.
+    state: str | None
+
+    async def notify(self, method: str, params: Json) -> None:
+        """Pass on `notifications/progress` (less its token) or `notifications/message`."""
+
+
 @dataclass(slots=True)
 class Caller:
     """On whose behalf a source is asked."""
@@ -32,15 +49,46 @@ class Caller:
     headers: Mapping[str, str] = field(default_factory=dict)
     #: The face that the request came through: chat, responses, messages, mcp or cli.
     face: str = "chat"
+    #: Without one, progress is dropped and a source's request for input is an error.
+    peer: Peer | None = None
 
 
 class SourceError(Exception):
     """A source could not list or call. The message is short, and safe to show to a model."""
 
+    @classmethod
+    def of_call(cls, reason: str, *, sent: bool) -> "SourceError":
+        outcome = "its outcome is unknown: it may have run" if sent else "it did not run"
+        return cls(f"{reason}. The call was not repeated, and {outcome}")
+
+
+class RefusedError(SourceError):
+    """An MCP server answered with a JSON-RPC error."""
+
+    def __init__(self, message: str, code: int, data: object = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+
+class InputRequired(Exception):
+    """The source needs the peer's answers before it can go on. Raised only if there is a peer.
+
+    Send the same request again, with the peer's `answers` and `state` set.
+    """
+
+    def __init__(self, questions: Json, state: str | None) -> None:
+        super().__init__("the source asked for input")
+        #: `elicitation/create` requests (`method` and `params`), by id.
+        self.questions = questions
+        self.state = state
+
 
 class Source(ABC):
     #: Set by whoever keeps the list; the source calls it when told that its tools changed.
     on_change: Callable[[], None] = staticmethod(lambda: None)
+    #: The same for its `prompts` or `resources`.
+    on_other_change: Callable[[str], None] = staticmethod(lambda _: None)
 
     @abstractmethod
     async def list_tools(self, caller: Caller | None) -> Listing:
@@ -49,6 +97,13 @@ class Source(ABC):
     @abstractmethod
     async def call(self, name: str, arguments: Json, caller: Caller) -> Result:
         """Run a tool, at most once. Timeouts and hang-ups arrive as cancellation."""
+
+    async def request(self, method: str, params: Json, caller: Caller) -> Json | None:
+        """The result of an MCP request about prompts, resources or completions.
+
+        A list comes whole, not in pages. None means that the source has no such feature.
+        """
+        return None
 
     def audience(self, caller: Caller) -> Hashable | None:
         """Callers with equal audiences share a list. None is the list for everyone."""
