@@ -1,6 +1,7 @@
 """A tool's input schema: the form that providers accept, and checking arguments against it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from connectors.json import Json
 
@@ -28,3 +29,7 @@ def argument_check(schema: Json) -> ArgumentCheck:
         return error.message if error else None
 
     return check
+
+
+def without_keywords(schema: Any, dropped: frozenset[str]) -> Any:
+    return schema

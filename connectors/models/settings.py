@@ -1,8 +1,27 @@
 """The configuration of a provider."""
 
-from typing import Literal
+from functools import cached_property
+from typing import Annotated, Literal
 
+from pydantic import AfterValidator, BeforeValidator
+
+from connectors.models.profiles import PROFILES, Profile, profile_name_for
 from connectors.settings import Count, Headers, Seconds, Secret, Settings, Url, Word
+
+
+def _known_profile(name: str) -> str:
+    if name.lower() not in PROFILES:
+        raise ValueError(f"not a known profile; use one of {', '.join(PROFILES)}")
+    return name.lower()
+
+
+def _name_as_mapping(value: object) -> object:
+    return {"extends": value} if isinstance(value, str) else value
+
+
+class ProfileOverrides(Profile):
+    #: The profile to start from. By default, the one that `base_url` suggests.
+    extends: Annotated[Word, AfterValidator(_known_profile)] | None = None
 
 
 class ProviderSettings(Settings):
@@ -11,6 +30,13 @@ class ProviderSettings(Settings):
     headers: Headers = {}
     query: dict[Word, Secret] = {}
     api: Literal["chat", "responses", "anthropic"] = "chat"
+    profile: Annotated[ProfileOverrides | None, BeforeValidator(_name_as_mapping)] = None
     timeout: Seconds = 600
     media: bool = False
     max_tools: Count = 128
+
+    @cached_property
+    def resolved_profile(self) -> Profile:
+        overrides = self.profile.model_dump(exclude_unset=True) if self.profile else {}
+        name = overrides.pop("extends", None) or profile_name_for(self.base_url)
+        return Profile.model_validate(PROFILES[name] | overrides)

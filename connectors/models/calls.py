@@ -1,0 +1,170 @@
+"""Assembles a step's calls from fragments, however a provider numbers and splits them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from connectors.json import Json, decode, dumps
+from connectors.models.ids import new_call_id
+from connectors.toolset import Call
+
+
+@dataclass(slots=True)
+class _Draft:
+    type: str
+    #: The provider's id, which may be empty or another call's too.
+    given_id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    state: Json = field(default_factory=dict)
+    #: Both set when the call is first handed on.
+    id: str = ""
+    place: int = 0
+    pieces_sent: int = 0
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.pieces)
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether its id and name are whole, and its arguments will need no repair."""
+        begun = self.pieces and (self.type == "custom" or self.pieces[0].startswith("{"))
+        return bool(begun and self.name and self.given_id)
+
+    @property
+    def is_whole(self) -> bool:
+        closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+        return closed and _is_object(self.arguments)
+
+
+class Calls:
+    """Takes fragments through `add`, hands pieces on through `news`, and ends with `finish`."""
+
+    def __init__(self) -> None:
+        self._drafts: list[_Draft] = []
+        self._by_index: dict[int, _Draft] = {}
+        self._by_id: dict[str, _Draft] = {}
+        self._grown: dict[int, _Draft] = {}
+        self._ids_sent: set[str] = set()
+
+    def add(
+        self,
+        index: int | None,
+        id: str = "",
+        name: str = "",
+        arguments: Any = None,
+        *,
+        type: str = "function",
+        state: Json | None = None,
+        separate: bool = False,
+    ) -> None:
+        """`state` holds the call's other fields. A `separate` call continues no other."""
+        if not isinstance(arguments, str):
+            arguments = dumps(arguments) if arguments else ""
+        draft = None if separate else self._addressed(index, id, name)
+        if draft and name and id and (id, name) == (draft.given_id, draft.name):
+            if draft.pieces and arguments.endswith("}") and _repeats(draft, arguments):
+                arguments = ""  # Some providers end by sending the whole call again.
+        if draft is None or _starts_another(draft, id, name, arguments):
+            draft = _Draft(type)
+            self._drafts.append(draft)
+        if index is not None:
+            self._by_index[index] = draft
+        if id and not draft.given_id:
+            draft.given_id = id
+            self._by_id[id] = draft
+        if name != draft.name:
+            draft.name += name
+        if arguments := arguments if draft.pieces or type == "custom" else arguments.lstrip():
+            draft.pieces.append(arguments)
+            if draft.id:
+                self._grown[draft.place] = draft
+        if state:
+            draft.state |= state
+
+    def news(self, *, ended: bool = False) -> list[tuple[int, Call]]:
+        """Each call's place and what it has gained. Calls begin in order, as SDKs expect."""
+        for place in range(len(self._ids_sent), len(self._drafts)):
+            draft = self._drafts[place]
+            if not (ended or draft.can_stream):
+                break
+            usable = draft.given_id and draft.given_id not in self._ids_sent
+            draft.id, draft.place = draft.given_id if usable else new_call_id(), place
+            self._ids_sent.add(draft.id)
+            self._grown[place] = draft
+        news = []
+        for place, draft in self._grown.items():
+            gained = "".join(draft.pieces[draft.pieces_sent :])
+            draft.pieces_sent = len(draft.pieces)
+            news.append((place, Call(draft.id, draft.name, gained, draft.type)))
+        self._grown.clear()
+        return news
+
+    def finish(self, *, cut_off: bool = False) -> list[tuple[int, Call]]:
+        """The last news. After `cut_off` output, missing arguments do not mean "none"."""
+        self._drafts = [draft for draft in self._drafts if draft.name or draft.pieces]
+        for draft in self._drafts:
+            draft.name = draft.name or "unnamed"
+            lost = cut_off and draft is self._drafts[-1]
+            if draft.type == "function" and not draft.id and not lost:
+                draft.pieces = [_repaired(draft.arguments)]
+        return self.news(ended=True)
+
+    def whole(self) -> list[Call]:
+        return [Call(draft.id, draft.name, draft.arguments, draft.type) for draft in self._drafts]
+
+    def for_replay(self) -> list[Json]:
+        """As `tool_calls`. Providers refuse a history whose arguments are not a JSON object."""
+        replayed = []
+        for draft in self._drafts:
+            text = draft.arguments
+            text = text if draft.type == "custom" or _is_object(text) else "{}"
+            replayed.append(draft.state | Call(draft.id, draft.name, text, draft.type).as_chat())
+        return replayed
+
+    def _addressed(self, index: int | None, id: str, name: str) -> _Draft | None:
+        last = self._drafts[-1] if self._drafts else None
+        if index is None:
+            return self._by_id.get(id, last)
+        if draft := self._by_index.get(index):
+            return (
+                draft if id == draft.given_id else self._by_id.get(id, draft) if not name else draft
+            )
+        if name:
+            return None
+        # Some providers count fragments, not calls.
+        return self._by_id.get(id) if id else last if last and not last.is_whole else None
+
+
+def _starts_another(draft: _Draft, id: str, name: str, arguments: str) -> bool:
+    if not name or not draft.name:
+        return False
+    opens = arguments.lstrip().startswith("{")
+    if id and draft.given_id and id != draft.given_id:
+        # Unless this provider repeats the name, and mints an id, for every fragment.
+        return (
+            name != draft.name or not arguments or opens or draft.type == "custom" or draft.is_whole
+        )
+    return (opens or name != draft.name) and draft.is_whole
+
+
+def _repeats(draft: _Draft, arguments: str) -> bool:
+    return arguments.startswith(draft.pieces[0]) and draft.is_whole and arguments == draft.arguments
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(decode(text), dict)
+    except ValueError:
+        return False
+
+
+def _repaired(arguments: str) -> str:
+    """Only where the meaning is certain: no arguments, or an object that was encoded twice."""
+    if arguments.strip() in ("", "null", '""'):
+        return "{}"
+    try:
+        inner = decode(arguments) if arguments.startswith('"') else None
+    except ValueError:
+        return arguments
+    return inner if isinstance(inner, str) and _is_object(inner) else arguments

@@ -1,0 +1,97 @@
+"""Puts a conversation into the form that one Chat Completions provider takes."""
+
+import re
+
+from connectors.json import Json
+from connectors.model import text_of
+from connectors.models.ids import CallIds
+from connectors.models.profiles import Profile
+
+_MESSAGE_FIELDS = frozenset(("role", "content", "name", "tool_calls", "tool_call_id"))
+_CALL_FIELDS = frozenset(("id", "type", "function", "custom"))
+_MEDIA = ("image_url", "input_audio", "file")
+#: What the text of a server-side result holds in place of its media (see `Result`).
+_PLACEHOLDER = re.compile(r"\[(image|audio|cut): ")
+
+
+def shape_history(messages: list[Json], profile: Profile, *, media: bool) -> list[Json]:
+    """Copies only the messages that change."""
+    if any(type(m.get("content")) is list and m["role"] == "tool" for m in messages):
+        messages = _deliver_media(messages if media else without_media(messages), profile)
+    if not profile.developer_role:
+        messages = [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
+    if profile.keep_state is not None:
+        messages = _strip_state(messages, profile.keep_state)
+    if profile.message_defaults or profile.call_defaults:
+        messages = [_with_defaults(m, profile) if m.get("tool_calls") else m for m in messages]
+    if profile.call_id_pattern:
+        ids = CallIds(profile.call_id_pattern)
+        messages = [_with_ids(m, ids) for m in messages]
+    return messages
+
+
+def without_media(messages: list[Json]) -> list[Json]:
+    """Server-side results as their text alone. Media that a client sent has no stand-in: it stays."""
+    return [
+        m | {"content": text}
+        if m["role"] == "tool"
+        and _media_of(m)
+        and _PLACEHOLDER.search(text := text_of(m["content"]))
+        else m
+        for m in messages
+    ]
+
+
+def _media_of(message: Json) -> list[Json]:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else ()
+    return [part for part in parts if isinstance(part, dict) and part.get("type") in _MEDIA]
+
+
+def _deliver_media(messages: list[Json], profile: Profile) -> list[Json]:
+    """Moves media into a user message after the step's last result: none may come between them."""
+    if profile.media_role == "tool":
+        return messages
+    shaped: list[Json] = []
+    moved: list[Json] = []
+    for message, following in zip(messages, [*messages[1:], None], strict=True):
+        if message["role"] == "tool" and (parts := _media_of(message)):
+            label = f"Returned by tool call {message.get('tool_call_id')}:"
+            moved += [{"type": "text", "text": label}, *parts]
+            message = message | {"content": text_of(message["content"]) or "(attached below)"}
+        shaped.append(message)
+        if moved and not (following and following["role"] == "tool"):
+            shaped.append({"role": "user", "content": moved})
+            moved = []
+    return shaped
+
+
+def _strip_state(messages: list[Json], keep: frozenset[str]) -> list[Json]:
+    fields, call_fields, blocks = _MESSAGE_FIELDS | keep, _CALL_FIELDS | keep, keep | {"text"}
+
+    def strip(message: Json) -> Json:
+        if not fields.issuperset(message):
+            message = {name: value for name, value in message.items() if name in fields}
+        if calls := message.get("tool_calls"):
+            calls = [{k: v for k, v in call.items() if k in call_fields} for call in calls]
+            message = message | {"tool_calls": calls}
+        if message["role"] == "assistant" and isinstance(content := message.get("content"), list):
+            kept = [b for b in content if not isinstance(b, dict) or str(b.get("type")) in blocks]
+            message = message | {"content": kept or ""}
+        return message
+
+    return [strip(message) for message in messages]
+
+
+def _with_defaults(message: Json, profile: Profile) -> Json:
+    first, *others = message["tool_calls"]
+    missing = {k: v for k, v in profile.message_defaults.items() if message.get(k) is None}
+    return message | missing | {"tool_calls": [profile.call_defaults | first, *others]}
+
+
+def _with_ids(message: Json, ids: CallIds) -> Json:
+    if calls := message.get("tool_calls"):
+        return message | {"tool_calls": [c | {"id": ids.of_call(str(c.get("id")))} for c in calls]}
+    if message["role"] == "tool":
+        return message | {"tool_call_id": ids.of_result(str(message.get("tool_call_id")))}
+    return message
