@@ -1,0 +1,42 @@
+"""The one error that a client can get. Each face renders it in its API's shape."""
+
+from connectors.model import ProviderError
+from proxy.core.storage import StoreError
+
+
+class ProxyError(Exception):
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        *,
+        param: str | None = None,
+        retry_may_help: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.param = param
+        self.retry_may_help = retry_may_help
+        self.retry_after = retry_after
+
+
+def invalid(param: str | None, message: str, code: str = "invalid_request") -> ProxyError:
+    return ProxyError(400, code, message, param=param)
+
+
+def as_proxy_error(error: ProxyError | ProviderError | StoreError) -> ProxyError:
+    if isinstance(error, ProviderError):
+        # Whatever could be retried has been, so the client's own retries would only multiply.
+        code = error.code or "provider_error"
+        return ProxyError(
+            error.status, code, str(error), param=error.param, retry_after=error.retry_after
+        )
+    if isinstance(error, StoreError):
+        return ProxyError(503, "store_unavailable", str(error), retry_may_help=True)
+    return error
+
+
+EXPECTED = (ProxyError, ProviderError, StoreError)

@@ -1,0 +1,39 @@
+"""Tool names as providers accept them, and the patterns that select them."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+from hashlib import sha256
+
+from connectors.toolset import Tool
+
+_ACCEPTED = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def accepted_name(name: str) -> str:
+    if _ACCEPTED.fullmatch(name):
+        return name
+    mapped = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    return mapped if len(mapped) <= 64 else f"{mapped[:55]}_{sha256(name.encode()).hexdigest()[:8]}"
+
+
+class Globs:
+    __slots__ = ("_pattern",)
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        pattern = "|".join(map(fnmatch.translate, globs))
+        self._pattern = re.compile(pattern) if pattern else None
+
+    def __bool__(self) -> bool:
+        return self._pattern is not None
+
+    def match(self, name: str) -> bool:
+        return self._pattern is not None and self._pattern.match(name) is not None
+
+    def restrict(self, tool: Tool) -> bool:
+        """Matches every name that the tool goes by, so that a prefix never lifts a restriction."""
+        if self._pattern is None:
+            return False
+        own = tool.own_name
+        names = (tool.name, own, accepted_name(own))
+        return any(self.match(name) or self.match(f"{tool.source}/{name}") for name in names)
