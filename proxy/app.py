@@ -1,0 +1,61 @@
+"""Wires the parts together into one ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+
+from starlette.routing import BaseRoute, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from proxy.api import chat, conversations, health, listings
+from proxy.api.access import Access
+from proxy.api.endpoint import Site
+from proxy.config.errors import ConfigError
+from proxy.config.schema import Config
+from proxy.core.storage import StoreError
+from proxy.runtime import Runtime, open_runtime
+from proxy.store.rates import open_rates
+
+
+def create_app(config: Config) -> ASGIApp:
+    return _App(config)
+
+
+class _App(Router):
+    def __init__(self, config: Config) -> None:
+        super().__init__(redirect_slashes=False)
+        self._config = config
+
+    async def lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await receive()
+        try:
+            async with _open_routes(self._config) as self.routes:
+                await send({"type": "lifespan.startup.complete"})
+                await receive()
+        except (ConfigError, StoreError) as mistake:
+            await send({"type": "lifespan.startup.failed", "message": str(mistake)})
+        else:
+            await send({"type": "lifespan.shutdown.complete"})
+
+
+@asynccontextmanager
+async def _open_routes(config: Config) -> AsyncIterator[list[BaseRoute]]:
+    shared = config.rate_limit_store
+    rates = open_rates(shared.get_secret_value() if shared else None)
+    async with aclosing(rates), open_runtime(config) as runtime:
+        site = Site(Access(not config.keys, rates.hit), lambda: runtime.deployment)
+        yield _routes(site, runtime)
+
+
+def _routes(site: Site, runtime: Runtime) -> list[BaseRoute]:
+    forget = conversations.forget_conversation
+    return [
+        site.route("/v1/chat/completions", "public", POST=chat.create_completion),
+        site.route("/v1/models", "public", GET=listings.list_models),
+        site.route("/v1/models/{model:path}", "public", GET=listings.get_model),
+        site.route("/v1/tools", "public", GET=listings.list_tools),
+        site.route("/v1/conversations/{token:path}", "private", DELETE=forget),
+        site.route("/health", "anybody", GET=health.health, HEAD=health.health),
+        site.route("/ready", "anybody", GET=partial(health.ready, runtime.store.ping)),
+        site.route("/{unknown:path}", "anybody"),
+    ]

@@ -1,0 +1,132 @@
+"""Brings configurations to life, and swaps one for the next under running requests."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from tempfile import TemporaryDirectory
+
+from connectors.http import Http
+from connectors.models.providers import open_provider
+from connectors.source import Source
+from connectors.tools import settings as kinds
+from proxy.config.lock import Lock, read_lock
+from proxy.config.references import sources_of
+from proxy.config.schema import Config, GatewaySettings
+from proxy.core.deployment import Deployment
+from proxy.core.feed import Feed
+from proxy.core.gateway import Gateway
+from proxy.core.observer import Observers
+from proxy.hosted import HostedTools
+from proxy.store import Store, open_store
+
+
+class Runtime:
+    def __init__(self, config: Config, store: Store, http: Http, observers: Observers) -> None:
+        self.store = store
+        self._http = http
+        self._observers = observers
+        self._deployments: list[Deployment] = []
+        self._closing: set[asyncio.Task[None]] = set()
+        self.deployment = self.build(config)
+
+    def build(self, config: Config) -> Deployment:
+        """Unchanged sources keep their connections. Follow with `switch` or `retire`."""
+        http, records, lock = self._http, self.store.records, read_lock(config)
+        providers = {
+            name: open_provider(name, each, http) for name, each in config.providers.items()
+        }
+        direct = {f"@{name}": GatewaySettings(model=f"@{name}/*") for name in providers}
+        all_settings = config.gateways | direct
+        hosted = {
+            name: HostedTools(config, settings, providers, http, records)
+            for name, settings in all_settings.items()
+        }
+        feeds = {name: self._feed(config, name, lock) for name in config.sources}
+        gateways = {}
+        for name, settings in all_settings.items():
+            own = [feeds[source] for source in sources_of(settings, config.sources)]
+            gateways[name] = Gateway(name, settings, config.limits, own, hosted[name], records)
+        deployment = Deployment(
+            config, providers, feeds, gateways, self.store.turns, records, self._observers
+        )
+        self._deployments.append(deployment)
+        return deployment
+
+    def switch(self, deployment: Deployment) -> None:
+        previous, self.deployment = self.deployment, deployment
+        self._http.max_bytes = deployment.config.limits.max_upstream_bytes
+        self.retire(previous)
+
+    def retire(self, deployment: Deployment) -> None:
+        """Once its requests have ended, close the sources that only it uses."""
+        task = asyncio.create_task(self._close_when_idle(deployment))
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
+    async def aclose(self) -> None:
+        feeds = {feed for each in self._deployments for feed in each.feeds.values()}
+        for deployment in self._deployments:
+            deployment.users = 0
+        self._deployments.clear()
+        await asyncio.gather(_close(feeds), *self._closing)
+
+    async def _close_when_idle(self, deployment: Deployment) -> None:
+        while deployment.users > 0:
+            await asyncio.sleep(0.1)
+        if deployment in self._deployments:
+            self._deployments.remove(deployment)
+            in_use = {feed for each in self._deployments for feed in each.feeds.values()}
+            await _close(set(deployment.feeds.values()) - in_use)
+
+    def _feed(self, config: Config, name: str, lock: Lock) -> Feed:
+        settings, locked = config.sources[name], lock.get(name)
+        for earlier in self._deployments:
+            feed = earlier.feeds.get(name)
+            if feed and (feed.settings, earlier.config.hook_key) == (settings, config.hook_key):
+                feed.lock_to(locked)
+                return feed
+        source = open_source(config, name, self._http)
+        return Feed(name, settings, source, self.store.records, locked)
+
+
+@asynccontextmanager
+async def open_runtime(config: Config, *, scratch: bool = False) -> AsyncIterator[Runtime]:
+    """With `scratch`, the store is a new one that is thrown away afterwards."""
+    async with AsyncExitStack() as stack:
+        url = config.store_url
+        if scratch:
+            url = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/scratch.db"
+        store = await open_store(url)
+        stack.push_async_callback(store.aclose)
+        http = Http(config.limits.max_upstream_bytes)
+        stack.push_async_callback(http.aclose)
+        runtime = Runtime(config, store, http, ())
+        stack.push_async_callback(runtime.aclose)
+        yield runtime
+
+
+def open_source(config: Config, name: str, http: Http) -> Source:
+    """Each kind is imported when it is first configured, since some bring large libraries."""
+    match settings := config.sources[name]:
+        case kinds.McpHttpSettings() | kinds.McpStdioSettings():
+            from connectors.tools.mcp import open_mcp
+
+            if isinstance(settings, kinds.McpStdioSettings):
+                settings = settings.model_copy(
+                    update={"cwd": str(config.resolve(settings.cwd or ""))}
+                )
+            return open_mcp(name, settings, http)
+        case kinds.FunctionsSettings() | kinds.RemoteFunctionsSettings():
+            from connectors.tools.functions import open_functions
+
+            hook_key = config.hook_key.get_secret_value() if config.hook_key else None
+            return open_functions(name, settings, http, hook_key)
+        case kinds.DocumentsSettings():
+            from connectors.tools.documents import open_documents
+
+            return open_documents(name, config.resolve(settings.documents))
+    raise TypeError(f"No source takes {type(settings).__name__}.")
+
+
+async def _close(feeds: Iterable[Feed]) -> None:
+    await asyncio.gather(*(feed.aclose() for feed in feeds))
