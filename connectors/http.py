@@ -113,9 +113,17 @@ class Reply:
     def is_event_stream(self) -> bool:
         return self.headers.get("Content-Type", "").lower().startswith("text/event-stream")
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the whole body has arrived. If not, leaving `with` closes the connection."""
+        return self._response.content.is_eof()
+
+    async def text(self) -> str:
+        return (await self.read()).decode(self._response.charset or "utf-8-sig", "replace")
+
     async def read(self) -> bytes:
         chunks, size = [], 0
-        while chunk := await self._next():
+        while chunk := await self.chunk():
             size += len(chunk)
             if size > self._max_bytes:
                 raise TooLargeError(self._max_bytes)
@@ -125,7 +133,7 @@ class Reply:
     async def events(self) -> AsyncGenerator[list[bytes]]:
         """The data of server-sent events, in batches of those that arrived together."""
         reader = EventReader()
-        while chunk := await self._next():
+        while chunk := await self.chunk():
             batch = reader.feed(chunk)
             if max(reader.buffered, max(map(len, batch), default=0)) > self._max_bytes:
                 raise TooLargeError(self._max_bytes)
@@ -134,11 +142,16 @@ class Reply:
         if batch := reader.end():
             yield batch
 
-    async def _next(self) -> bytes:
+    async def chunk(self) -> bytes:
+        """The next bytes that arrive, or none at the end. The caller caps their sum."""
         try:
             return await self._response.content.readany()
         except (aiohttp.ClientError, OSError) as error:
             raise _translate(error) from error
+
+
+def same_origin(one: URL, other: URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 def proxy_for(url: URL) -> str | None:

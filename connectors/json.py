@@ -26,9 +26,13 @@ def decode(data: bytes | str) -> Any:
             return msgspec.json.decode(data)
         except msgspec.DecodeError:
             raw = data.encode() if isinstance(data, str) else data
-            return msgspec.json.decode(_SURROGATE.sub(lambda m: rb"\ufffd" if m[1] else m[0], raw))
+            return msgspec.json.decode(without_lone_surrogates(raw))
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+def without_lone_surrogates(raw: bytes) -> bytes:
+    return _SURROGATE.sub(lambda m: rb"\ufffd" if m[1] else m[0], raw)
 
 
 def dumps(value: object) -> str:
