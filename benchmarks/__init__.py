@@ -1,0 +1,1 @@
+"""Measures Toolweave, alone and beside its peers. See docs/performance.md."""
