@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 from yarl import URL
 
-from connectors.http import Endpoint, Http, HttpError
+from connectors.http import Endpoint, Http, HttpError, same_origin
 from connectors.json import Json, decode, encode
 from connectors.result import Result
 from connectors.settings import revealed
@@ -101,7 +101,7 @@ class Functions(Source):
         try:
             with await callback.send("POST", body, await self._signature(body, now)) as reply:
                 if 200 <= reply.status < 300:
-                    return Result.of((await reply.read()).decode("utf-8-sig", "replace"))
+                    return Result.of(await reply.text())
         except HttpError as error:
             raise SourceError.of_call(str(error), sent=error.sent) from error
         log.warning("Function %r of source %r answered HTTP %d.", name, self._name, reply.status)
@@ -124,7 +124,8 @@ class RemoteFunctions(Functions):
         self._list = Endpoint(http, settings.functions_url, self._headers)
 
     async def list_tools(self, caller: Caller | None) -> Listing:
-        functions, warnings = {}, []
+        functions: dict[str, FunctionSettings] = {}
+        warnings = []
         for position, entry in enumerate(await self._fetch(), 1):
             try:
                 function = FunctionSettings.model_validate(entry, extra="ignore")
@@ -151,7 +152,7 @@ class RemoteFunctions(Functions):
             with await self._list.send("GET", None, signature) as reply:
                 if not 200 <= reply.status < 300:
                     raise SourceError(f"its `functions_url` answered HTTP {reply.status}")
-                listed = decode((await reply.read()).decode("utf-8-sig", "replace"))
+                listed = decode(await reply.text())
         except HttpError as error:
             raise SourceError(str(error)) from error
         except ValueError:
@@ -160,10 +161,6 @@ class RemoteFunctions(Functions):
             case {"functions": list(entries)}:
                 return entries
         raise SourceError('its `functions_url` must answer with JSON: {"functions": [...]}')
-
-
-def same_origin(one: URL, other: URL) -> bool:
-    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
 def _fault(error: ValueError) -> str:

@@ -31,12 +31,15 @@ class SourceSettings(Settings):
 class McpSettings(SourceSettings):
     isolation: Literal["key", "user", "conversation", "shared"] = "key"
     send_context: bool = False
+    max_sessions: Count = 1000
+    idle_timeout: Seconds = 1800
 
 
 class OAuthSettings(Settings):
     client_id: Word
     client_secret: Secret
     scope: Word | None = None
+    issuer: Url | None = None
 
 
 class McpHttpSettings(McpSettings):
@@ -52,6 +55,7 @@ class McpStdioSettings(McpSettings):
     args: list[Text] = []
     env: dict[Word, SecretText] = {}
     cwd: Word | None = None
+    max_sessions: Count = 32
 
 
 class FunctionSettings(Settings):
