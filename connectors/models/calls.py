@@ -27,9 +27,9 @@ class _Draft:
 
     @property
     def can_stream(self) -> bool:
-        """Whether its id and name are whole, and its arguments will need no repair."""
+        """Whether its name is whole, and its arguments will need no repair."""
         begun = self.pieces and (self.type == "custom" or self.pieces[0].startswith("{"))
-        return bool(begun and self.name and self.given_id)
+        return bool(begun and self.name)
 
     @property
     def is_whole(self) -> bool:
@@ -62,9 +62,6 @@ class Calls:
         if not isinstance(arguments, str):
             arguments = dumps(arguments) if arguments else ""
         draft = None if separate else self._addressed(index, id, name)
-        if draft and name and id and (id, name) == (draft.given_id, draft.name):
-            if draft.pieces and arguments.endswith("}") and _repeats(draft, arguments):
-                arguments = ""  # Some providers end by sending the whole call again.
         if draft is None or _starts_another(draft, id, name, arguments):
             draft = _Draft(type)
             self._drafts.append(draft)
@@ -72,7 +69,7 @@ class Calls:
             self._by_index[index] = draft
         if id and not draft.given_id:
             draft.given_id = id
-            self._by_id[id] = draft
+            self._by_id.setdefault(id, draft)
         if name != draft.name:
             draft.name += name
         if arguments := arguments if draft.pieces or type == "custom" else arguments.lstrip():
@@ -86,9 +83,9 @@ class Calls:
         """Each call's place and what it has gained. Calls begin in order, as SDKs expect."""
         for place in range(len(self._ids_sent), len(self._drafts)):
             draft = self._drafts[place]
-            if not (ended or draft.can_stream):
-                break
             usable = draft.given_id and draft.given_id not in self._ids_sent
+            if not (ended or (usable and draft.can_stream)):
+                break
             draft.id, draft.place = draft.given_id if usable else new_call_id(), place
             self._ids_sent.add(draft.id)
             self._grown[place] = draft
@@ -102,7 +99,7 @@ class Calls:
 
     def finish(self, *, cut_off: bool = False) -> list[tuple[int, Call]]:
         """The last news. After `cut_off` output, missing arguments do not mean "none"."""
-        self._drafts = [draft for draft in self._drafts if draft.name or draft.pieces]
+        self._drafts = [d for d in self._drafts if (d.name or d.pieces) and not self._is_echo(d)]
         for draft in self._drafts:
             draft.name = draft.name or "unnamed"
             lost = cut_off and draft is self._drafts[-1]
@@ -122,18 +119,23 @@ class Calls:
             replayed.append(draft.state | Call(draft.id, draft.name, text, draft.type).as_chat())
         return replayed
 
+    def _is_echo(self, draft: _Draft) -> bool:
+        """Some providers send a call again under the same id. It must not run twice."""
+        first = self._by_id.get(draft.given_id, draft)
+        same = first is not draft and first.name == draft.name
+        return same and first.arguments == draft.arguments
+
     def _addressed(self, index: int | None, id: str, name: str) -> _Draft | None:
+        """The call that a fragment points to. It may still start another."""
         last = self._drafts[-1] if self._drafts else None
-        if index is None:
-            return self._by_id.get(id, last)
-        if draft := self._by_index.get(index):
-            return (
-                draft if id == draft.given_id else self._by_id.get(id, draft) if not name else draft
-            )
-        if name:
-            return None
-        # Some providers count fragments, not calls.
-        return self._by_id.get(id) if id else last if last and not last.is_whole else None
+        draft = last if index is None else self._by_index.get(index)
+        if draft and id in ("", draft.given_id):
+            return draft
+        if id in self._by_id and (index is None or not name):
+            return self._by_id[id]
+        if not draft and not id and not name and last and not last.is_whole:
+            return last  # This provider counts fragments, not calls.
+        return draft
 
 
 def _starts_another(draft: _Draft, id: str, name: str, arguments: str) -> bool:
@@ -146,10 +148,6 @@ def _starts_another(draft: _Draft, id: str, name: str, arguments: str) -> bool:
             name != draft.name or not arguments or opens or draft.type == "custom" or draft.is_whole
         )
     return (opens or name != draft.name) and draft.is_whole
-
-
-def _repeats(draft: _Draft, arguments: str) -> bool:
-    return arguments.startswith(draft.pieces[0]) and draft.is_whole and arguments == draft.arguments
 
 
 def _is_object(text: str) -> bool:

@@ -7,7 +7,7 @@ from connectors.model import text_of
 from connectors.models.ids import CallIds
 from connectors.models.profiles import Profile
 
-_MESSAGE_FIELDS = frozenset(("role", "content", "name", "tool_calls", "tool_call_id"))
+_MESSAGE_FIELDS = frozenset(("role", "content", "tool_calls", "tool_call_id"))
 _CALL_FIELDS = frozenset(("id", "type", "function", "custom"))
 _MEDIA = ("image_url", "input_audio", "file")
 #: What the text of a server-side result holds in place of its media (see `Result`).
@@ -20,10 +20,10 @@ def shape_history(messages: list[Json], profile: Profile, *, media: bool) -> lis
         messages = _deliver_media(messages if media else without_media(messages), profile)
     if not profile.developer_role:
         messages = [m | {"role": "system"} if m["role"] == "developer" else m for m in messages]
-    if profile.keep_state is not None:
-        messages = _strip_state(messages, profile.keep_state)
-    if profile.message_defaults or profile.call_defaults:
-        messages = [_with_defaults(m, profile) if m.get("tool_calls") else m for m in messages]
+    if profile.keep_in_history is not None:
+        messages = _strip_state(messages, profile.keep_in_history)
+    if profile.assistant_defaults or profile.first_call_defaults:
+        messages = [_with_defaults(m, profile) if m["role"] == "assistant" else m for m in messages]
     if profile.call_id_pattern:
         ids = CallIds(profile.call_id_pattern)
         messages = [_with_ids(m, ids) for m in messages]
@@ -31,7 +31,7 @@ def shape_history(messages: list[Json], profile: Profile, *, media: bool) -> lis
 
 
 def without_media(messages: list[Json]) -> list[Json]:
-    """Server-side results as their text alone. Media that a client sent has no stand-in: it stays."""
+    """Server-side results as their text alone. A client's media has no stand-in, so it stays."""
     return [
         m | {"content": text}
         if m["role"] == "tool"
@@ -54,9 +54,11 @@ def _deliver_media(messages: list[Json], profile: Profile) -> list[Json]:
         return messages
     shaped: list[Json] = []
     moved: list[Json] = []
+    place = 0
     for message, following in zip(messages, [*messages[1:], None], strict=True):
-        if message["role"] == "tool" and (parts := _media_of(message)):
-            label = f"Returned by tool call {message.get('tool_call_id')}:"
+        place = place + 1 if message["role"] == "tool" else 0
+        if place and (parts := _media_of(message)):
+            label = f"From tool result {place} above:"
             moved += [{"type": "text", "text": label}, *parts]
             message = message | {"content": text_of(message["content"]) or "(attached below)"}
         shaped.append(message)
@@ -84,9 +86,10 @@ def _strip_state(messages: list[Json], keep: frozenset[str]) -> list[Json]:
 
 
 def _with_defaults(message: Json, profile: Profile) -> Json:
-    first, *others = message["tool_calls"]
-    missing = {k: v for k, v in profile.message_defaults.items() if message.get(k) is None}
-    return message | missing | {"tool_calls": [profile.call_defaults | first, *others]}
+    message = message | {k: v for k, v in profile.assistant_defaults.items() if not message.get(k)}
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [profile.first_call_defaults | calls[0], *calls[1:]]
+    return message
 
 
 def _with_ids(message: Json, ids: CallIds) -> Json:

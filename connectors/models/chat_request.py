@@ -1,16 +1,13 @@
 """Writes a prompt as the body of a Chat Completions request."""
 
-from collections.abc import Callable
-from functools import cache
-
 from msgspec import Raw
 
-from connectors.json import Json, encode
-from connectors.model import Prompt, ProviderError
+from connectors.json import encode
+from connectors.model import Prompt
 from connectors.models.chat_history import shape_history
+from connectors.models.definitions import renderer, require_tool_calling
 from connectors.models.profiles import Profile
 from connectors.models.settings import ProviderSettings
-from connectors.schema import without_keywords
 
 
 def chat_request(model: str, prompt: Prompt, settings: ProviderSettings) -> bytes:
@@ -21,30 +18,20 @@ def chat_request(model: str, prompt: Prompt, settings: ProviderSettings) -> byte
         body["stream"], body["stream_options"] = True, {"include_usage": True}
     if tools := _tools(model, prompt, profile):
         body["tools"] = Raw(b"[%b]" % tools)
-        if not profile.named_tool_choice and isinstance(body.get("tool_choice"), dict):
-            body["tool_choice"] = (
-                body["tool_choice"].get("allowed_tools", {}).get("mode", "required")
-            )
+        if not profile.named_tool_choice and (named := _named_choice(prompt)):
+            body["tool_choice"] = named[0]
     else:
         body.pop("tool_choice", None)
         body.pop("parallel_tool_calls", None)
     for name, known_as in profile.rename_fields.items():
         if name in body:
             body.setdefault(known_as, body.pop(name))
+    for name, needed in profile.field_needs.items():
+        if not body.get(needed):
+            body.pop(name, None)
     for name in profile.drop_fields:
         body.pop(name, None)
     return encode(body)
-
-
-def require_tool_calling(model: str, profile: Profile) -> None:
-    if not profile.tool_calling:
-        raise ProviderError(
-            400,
-            f"Model `{model}` cannot call tools, says its provider's profile. Set the gateway's "
-            "`parameters.knownToolHandlerName` to `react.v1.selfcall`, or offer it no tools.",
-            code="tools_not_supported",
-            param="tools",
-        )
 
 
 def _tools(model: str, prompt: Prompt, profile: Profile) -> bytes:
@@ -56,32 +43,27 @@ def _tools(model: str, prompt: Prompt, profile: Profile) -> bytes:
     if choice == "none" and (lacks_choice or not profile.tool_calling):
         return b""
     require_tool_calling(model, profile)
-    render = _renderer(profile.drop_schema_keywords)
-    if isinstance(choice, dict) and (lacks_choice or not profile.named_tool_choice):
-        chosen = [_name(each) for each in choice.get("allowed_tools", {}).get("tools", [choice])]
+    render = renderer(profile)
+    if (lacks_choice or not profile.named_tool_choice) and (named := _named_choice(prompt)):
         offered = [*(tool.as_chat() for tool in prompt.server_tools), *prompt.client_tools]
-        return encode([render(tool) for tool in offered if _name(tool) in chosen])[1:-1]
+        return encode([render(tool) for tool in offered if _name(tool) in named[1]])[1:-1]
     ours = prompt.server_tools.encoded(render)
     theirs = encode([render(tool) for tool in prompt.client_tools])[1:-1]
     return b"%b,%b" % (ours, theirs) if ours and theirs else ours or theirs
 
 
-def _name(tool: Json) -> object:
-    match tool:
-        case {"function": {"name": name}} | {"custom": {"name": name}}:
-            return name
+def _named_choice(prompt: Prompt) -> tuple[str, set[str | None]] | None:
+    """A `tool_choice` that names tools, as a plain choice and those names."""
+    match prompt.options.get("tool_choice"):
+        case {"allowed_tools": {"mode": str(mode), "tools": list(tools)}}:
+            return mode, set(map(_name, tools))
+        case dict(tool):
+            return "required", {_name(tool)}
     return None
 
 
-@cache
-def _renderer(dropped: frozenset[str]) -> Callable[[Json], Json]:
-    """One function for each set of keywords, since a catalog keeps its JSON by function."""
-
-    def render(tool: Json) -> Json:
-        function = tool.get("function")
-        if not dropped or not isinstance(function, dict) or "parameters" not in function:
-            return tool
-        parameters = without_keywords(function["parameters"], dropped)
-        return tool | {"function": function | {"parameters": parameters}}
-
-    return render
+def _name(tool: object) -> str | None:
+    match tool:
+        case {"function": {"name": str(name)}} | {"custom": {"name": str(name)}}:
+            return name
+    return None

@@ -7,10 +7,12 @@ from connectors.json import Json
 
 #: Strings under these names grow. Any other, such as an `id`, is repeated or sent once.
 _GROWING = frozenset(
-    ("arguments", "data", "reasoning", "reasoning_content", "reasoning_text", "refusal")
-) | {"signature", "summary", "text", "thinking", "transcript"}
+    {"reasoning", "reasoning_content", "reasoning_text", "thinking", "summary", "signature"}
+    | {"text", "refusal", "arguments", "data", "transcript"}
+)
 #: Lists under these names hold blocks that themselves come in pieces.
 _BLOCKS = frozenset(("reasoning_details", "thinking", "thinking_blocks"))
+_TEXT_BLOCKS = ("text", "thinking", "reasoning.text", "reasoning.summary")
 
 
 def merge(fragments: Sequence[Json]) -> Json:
@@ -47,12 +49,7 @@ def _continues(group: list[Json], block: Json) -> bool:
     says_more = block.get("text") or block.get("thinking")
     if signature := group[-1].get("signature"):  # It seals the text before it.
         return not says_more or signature == block.get("signature")
-    return "index" in block or block.get("type") in (
-        "text",
-        "thinking",
-        "reasoning.text",
-        "reasoning.summary",
-    )
+    return "index" in block or block.get("type") in _TEXT_BLOCKS
 
 
 def _joined(name: str, values: list[Any]) -> Any:

@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from typing import Literal
 from urllib.parse import urlsplit
 
+from pydantic import Field
+
 from connectors.json import Json
 from connectors.settings import HeaderName, Settings, Word
 
@@ -19,35 +21,91 @@ class Profile(Settings):
     named_tool_choice: bool = True
     #: Request fields that the provider lacks, and those that it knows by another name.
     drop_fields: frozenset[Word] = frozenset()
-    rename_fields: dict[Word, Word] = {}
+    rename_fields: dict[Word, Word] = Field(default_factory=dict)
+    #: Fields that it takes only beside another.
+    field_needs: dict[Word, Word] = Field(default_factory=dict)
     drop_schema_keywords: frozenset[Word] = frozenset()
+    #: Whether schemas may have only one `type` each, and only enums of text.
+    openapi_types: bool = False
     developer_role: bool = True
     #: The call ids that it takes. Others are replaced.
     call_id_pattern: re.Pattern[str] | None = None
-    #: The non-standard fields and content blocks that it takes back. None stands for all.
-    keep_state: frozenset[Word] | None = None
-    #: Stand-ins for state that it demands beside calls, which another model's calls lack.
-    message_defaults: Json = {}
-    call_defaults: Json = {}
+    #: The optional message fields, call fields and content blocks that it takes. None is all.
+    keep_in_history: frozenset[Word] | None = None
+    #: Stand-ins for the state that it demands, which another model's steps lack.
+    assistant_defaults: Json = Field(default_factory=dict)
+    first_call_defaults: Json = Field(default_factory=dict)
     #: The role of the message in which it takes a tool's images and audio.
     media_role: Literal["user", "tool"] = "user"
 
 
 _OLD_TOKEN_LIMIT = {"max_completion_tokens": "max_tokens"}
-_OPENAI: Json = {"call_id_pattern": ".{1,40}", "keep_state": []}
+#: These ask OpenAI to keep or label a request, and change no answer.
+_BOOKKEEPING = ["store", "safety_identifier", "prompt_cache_retention"]
+_OPENAI: Json = {
+    "call_id_pattern": ".{1,40}",
+    "keep_in_history": ["name", "refusal", "audio", "function_call"],
+    "field_needs": {"metadata": "store"},
+}
 
 PROFILES: dict[str, Json] = {
     "generic": {},
-    "openai": _OPENAI,
+    "openai": _OPENAI | {"rename_fields": {"max_tokens": "max_completion_tokens"}},
     "azure": _OPENAI | {"key_header": "api-key"},
-    "gemini": {"keep_state": ["extra_content"]},
-    "mistral": {"call_id_pattern": "[A-Za-z0-9]{9}", "keep_state": ["thinking"]},
-    "deepseek": {"keep_state": ["reasoning_content"]},
-    "groq": {"keep_state": ["reasoning"]},
+    "gemini": {
+        "drop_fields": [*_BOOKKEEPING, "metadata", "prompt_cache_key"],
+        "drop_schema_keywords": [
+            *("$schema", "$id", "$comment", "$ref", "$defs", "definitions", "examples"),
+            *("const", "oneOf", "allOf", "not", "if", "then", "else", "format"),
+            *("additionalProperties", "patternProperties", "propertyNames", "dependencies"),
+            *("unevaluatedProperties", "dependentRequired", "dependentSchemas"),
+            *("prefixItems", "additionalItems", "uniqueItems", "contains"),
+            *("exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+            *("contentEncoding", "contentMediaType", "deprecated", "readOnly", "writeOnly"),
+        ],
+        "openapi_types": True,
+        "keep_in_history": ["name", "extra_content"],
+        "first_call_defaults": {
+            "extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}
+        },
+    },
+    "mistral": {
+        "drop_fields": [*_BOOKKEEPING, "user", "stream_options"],
+        "rename_fields": _OLD_TOKEN_LIMIT | {"seed": "random_seed"},
+        "developer_role": False,
+        "call_id_pattern": "[A-Za-z0-9]{9}",
+        "keep_in_history": ["thinking", "reference", "prefix"],
+        "media_role": "tool",
+    },
+    "deepseek": {
+        "rename_fields": _OLD_TOKEN_LIMIT,
+        "developer_role": False,
+        "keep_in_history": ["name", "reasoning_content", "prefix"],
+        "assistant_defaults": {"reasoning_content": ""},
+    },
+    "groq": {
+        "drop_fields": [*_BOOKKEEPING, "metadata", "prompt_cache_key"],
+        "developer_role": False,
+        "keep_in_history": ["reasoning", "function_call"],
+    },
     "openrouter": {},
-    "vllm": {},
-    "ollama": {},
-    "llama.cpp": {},
+    "vllm": {
+        "developer_role": False,
+        "keep_in_history": ["name", "reasoning", "reasoning_content", "thinking"],
+    },
+    "ollama": {
+        "drop_fields": ["tool_choice", "parallel_tool_calls"],
+        "rename_fields": _OLD_TOKEN_LIMIT,
+        "developer_role": False,
+        "keep_in_history": ["name", "reasoning"],
+    },
+    "llama.cpp": {
+        "named_tool_choice": False,
+        # It compiles schemas to a grammar, which these break or make too large.
+        "drop_schema_keywords": ["pattern", "minLength", "maxLength", "minItems", "maxItems"],
+        "developer_role": False,
+        "keep_in_history": ["name", "reasoning_content"],
+    },
 }
 
 _ADDRESSES = {
