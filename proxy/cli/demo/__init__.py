@@ -1,0 +1,1 @@
+"""`toolweave demo`: the real proxy, between small stand-alone counterparts."""
