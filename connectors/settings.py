@@ -34,6 +34,9 @@ class Settings(BaseModel):
     def _empty_sections_take_their_default(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return {} if data is None else data
+        for name, field in cls.model_fields.items():
+            if name != field.alias and name in data and field.alias in data:
+                raise ValueError(f"`{name}` is given twice, once as `{field.alias}`; keep one")
         defaulted = {
             spelling
             for name, field in cls.model_fields.items()

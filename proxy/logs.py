@@ -10,7 +10,8 @@ class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         fields = record.msg if isinstance(record.msg, dict) else {"message": record.getMessage()}
         moment = datetime.fromtimestamp(record.created, UTC)
-        line = {"time": moment, "level": record.levelname.lower(), "logger": record.name, **fields}
+        line = {"time": moment, "level": record.levelname.lower(), "worker": record.process}
+        line |= {"logger": record.name, **fields}
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
         return dumps(line)
@@ -26,4 +27,4 @@ def log_to_stderr(level: int = logging.INFO) -> None:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     # The logging manual's way to skip, for every line, what the format never shows.
     logging._srcfile = None
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging.logThreads = logging.logMultiprocessing = False

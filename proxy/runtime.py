@@ -27,11 +27,14 @@ class Runtime:
         self._observers = observers
         self._deployments: list[Deployment] = []
         self._closing: set[asyncio.Task[None]] = set()
-        self.deployment = self.build(config)
+        self.deployment = self.build(config, read_lock(config))
 
-    def build(self, config: Config) -> Deployment:
-        """Unchanged sources keep their connections. Follow with `switch` or `retire`."""
-        http, records, lock = self._http, self.store.records, read_lock(config)
+    def build(self, config: Config, lock: Lock, *, trial: bool = False) -> Deployment:
+        """Unchanged sources keep their connections. Follow with `switch` or `retire`.
+
+        A trial changes nothing that lasts, and is only ever retired.
+        """
+        http, records = self._http, self.store.records
         providers = {
             name: open_provider(name, each, http) for name, each in config.providers.items()
         }
@@ -41,11 +44,24 @@ class Runtime:
             name: HostedTools(config, settings, providers, http, records)
             for name, settings in all_settings.items()
         }
-        feeds = {name: self._feed(config, name, lock) for name in config.sources}
+        # All that can fail comes before the first feed, which starts to connect at once.
+        feeds = {name: feed for name in config.sources if (feed := self._running(config, name))}
+        new = {
+            name: open_source(config, name, http) for name in config.sources if name not in feeds
+        }
+        for name, source in new.items():
+            kept = None if trial else records
+            feeds[name] = Feed(name, config.sources[name], source, kept, lock.get(name))
+        feeds = {name: feeds[name] for name in config.sources}
+        if not trial:
+            for name, feed in feeds.items():
+                feed.lock_to(lock.get(name))
         gateways = {}
         for name, settings in all_settings.items():
             own = [feeds[source] for source in sources_of(settings, config.sources)]
-            gateways[name] = Gateway(name, settings, config.limits, own, hosted[name], records)
+            gateways[name] = Gateway(
+                name, settings, config.limits, own, hosted[name], records, trial
+            )
         deployment = Deployment(
             config, providers, feeds, gateways, self.store.turns, records, self._observers
         )
@@ -78,15 +94,13 @@ class Runtime:
             in_use = {feed for each in self._deployments for feed in each.feeds.values()}
             await _close(set(deployment.feeds.values()) - in_use)
 
-    def _feed(self, config: Config, name: str, lock: Lock) -> Feed:
-        settings, locked = config.sources[name], lock.get(name)
+    def _running(self, config: Config, name: str) -> Feed | None:
+        wanted = (config.sources[name], config.hook_key)
         for earlier in self._deployments:
             feed = earlier.feeds.get(name)
-            if feed and (feed.settings, earlier.config.hook_key) == (settings, config.hook_key):
-                feed.lock_to(locked)
+            if feed and feed.is_remembered and (feed.settings, earlier.config.hook_key) == wanted:
                 return feed
-        source = open_source(config, name, self._http)
-        return Feed(name, settings, source, self.store.records, locked)
+        return None
 
 
 @asynccontextmanager

@@ -1,14 +1,10 @@
 """`toolweave check`."""
 
-from collections.abc import Iterator
-
 from proxy.cli import terminal
 from proxy.cli.local import connected
 from proxy.cli.lock import lock_differences
 from proxy.config.schema import Config
-from proxy.core.errors import ProxyError
 from proxy.core.feed import Feed
-from proxy.core.gateway import Gateway
 
 
 async def run_check(config: Config) -> int:
@@ -28,7 +24,7 @@ async def run_check(config: Config) -> int:
             gateway = deployment.gateways[name]
             namespace = await gateway.namespace()
             own = [conflict.message for conflict in namespace.conflicts]
-            own += _setting_problems(gateway)
+            own += gateway.problems
             problems += [f"Gateway `{name}`: {problem}" for problem in own]
             if gateway.tool_handler == "react.v1.selfcall":
                 warnings.append(
@@ -49,14 +45,6 @@ async def run_check(config: Config) -> int:
         terminal.problem(problem)
     terminal.out.print(f"Problems: {len(set(problems))}." if problems else "No problems.")
     return 1 if problems else 0
-
-
-def _setting_problems(gateway: Gateway) -> Iterator[str]:
-    yield from gateway.hosting.problems
-    try:
-        gateway.check_tool_handler()
-    except ProxyError as error:
-        yield f"{error} ({error.code})"
 
 
 def _source_row(feed: Feed) -> list[object]:

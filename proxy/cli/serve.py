@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -18,6 +19,7 @@ from uvicorn.supervisors import Multiprocess
 from proxy.api.access import is_loopback
 from proxy.app import create_app
 from proxy.config.errors import ConfigError
+from proxy.config.loading import load_config
 from proxy.config.schema import Config
 from proxy.logs import log_to_stderr
 
@@ -88,10 +90,21 @@ def _start_worker(config: Config) -> ASGIApp:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
+        config = _as_it_is_now(config)
     # Requests make many short-lived containers and few cycles, so collecting often is waste.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
     return create_app(config)
+
+
+def _as_it_is_now(config: Config) -> Config:
+    """A worker that is started again must not bring back keys that the file has since lost."""
+    try:
+        return load_config(config.path) if config.path else config
+    except ConfigError as mistake:
+        log.error("This worker cannot start, and will try again. %s", mistake)
+        time.sleep(2)
+        sys.exit(1)
 
 
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:

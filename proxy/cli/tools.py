@@ -1,11 +1,10 @@
 """`toolweave tools`."""
 
-from connectors.json import Json, encode
+from connectors.json import Json
 from proxy.cli import terminal
 from proxy.cli.local import choose_gateway, connected, server_tools
 from proxy.config.schema import Config
-
-BYTES_PER_TOKEN = 4
+from proxy.core.namespace import token_cost
 
 
 async def show_tools(config: Config, name: str | None) -> int:
@@ -17,7 +16,7 @@ async def show_tools(config: Config, name: str | None) -> int:
             owned = [(tool.as_chat(), tool.source) for tool in tools.toolset.offered()]
             owned += [(tool, "the client") for tool in gateway.raw_tools.values()]
             title = (
-                f"{name}: {len(owned)} tools, about {sum(_tokens(t) for t, _ in owned):,} tokens"
+                f"{name}: {len(owned)} tools, about {sum(token_cost(t) for t, _ in owned):,} tokens"
             )
             columns = ["tool", "owner", "tokens (about)", "description"]
             terminal.table(title, columns, [_row(tool, owner) for tool, owner in owned])
@@ -30,8 +29,4 @@ async def show_tools(config: Config, name: str | None) -> int:
 def _row(tool: Json, owner: str) -> list[object]:
     spec = tool[tool["type"]]
     description = terminal.brief(str(spec.get("description") or ""), 70)
-    return [terminal.plain(spec["name"], "cyan"), owner, _tokens(tool), description]
-
-
-def _tokens(tool: Json) -> int:
-    return len(encode(tool)) // BYTES_PER_TOKEN
+    return [terminal.plain(spec["name"], "cyan"), owner, token_cost(tool), description]

@@ -1,12 +1,19 @@
 """Reads a YAML or JSON file into plain values, without guessing."""
 
+import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, ClassVar
 
 import yaml
 
 from proxy.config.errors import ConfigError
+
+# Editors allow comments and trailing commas. A JSON5 parser would take them too, but it reads
+# the path "C:\Programs" as "C:Programs" instead of refusing it.
+_COMMENT = r"//[^\n]*+|/\*(?s:.*?)\*/"
+_NOT_JSON = re.compile(rf'("(?:[^"\\]|\\.)*+")|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])')
 
 
 class _Loader(yaml.SafeLoader):
@@ -40,9 +47,7 @@ def read_file(path: Path, *, as_json: bool = False) -> Any:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if as_json or path.suffix.lower() in (".json", ".jsonc"):
-            import json5
-
-            return json5.loads(text, allow_duplicate_keys=False)
+            return json.loads(_NOT_JSON.sub(_blank, text), object_pairs_hook=_without_repeats)
         return yaml.load(text, _Loader)
     except OSError as error:
         problem = ("", f"cannot be read: {error.strerror}")
@@ -52,12 +57,28 @@ def read_file(path: Path, *, as_json: bool = False) -> Any:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = (place, f"{error.problem}{_hint(error.problem or '', error.context or '')}")
+    except json.JSONDecodeError as error:
+        problem = (f"line {error.lineno}, column {error.colno}", error.msg + _hint(error.msg, ""))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        problem = ("", str(error).partition("\n")[0].replace("<string>:", "line "))
+        problem = ("", str(error).partition("\n")[0])
     raise ConfigError([problem], str(path))
 
 
+def _blank(match: re.Match[str]) -> str:
+    """Strings stay; the rest becomes spaces, so that lines and columns stay right."""
+    return match[1] or re.sub(r".", " ", match[0])
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"`{name}` is given twice; keep one")
+    return dict(pairs)
+
+
 def _hint(problem: str, context: str) -> str:
+    if "escape" in problem:
+        return ". Write each backslash twice."
     if "'\\t'" in problem:
         return ". Indent with spaces, not tabs."
     if "'@'" in problem or "alias" in problem + context or "got '{'" in problem:

@@ -47,6 +47,11 @@ class ClientTools:
     def checked_choice(self, choice: str | Json, toolset: Toolset) -> str | Json:
         """`tool_choice`, with the names that the model sees."""
         if isinstance(choice, str):
+            # Mistral's own word for `required` is `any`.
+            if choice not in ("auto", "none", "required", "any"):
+                raise invalid(
+                    "tool_choice", "`tool_choice` must be auto, none, required or a tool."
+                )
             return choice
         kind = choice.get("type")
         if kind in ("function", "custom"):

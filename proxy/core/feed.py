@@ -57,6 +57,7 @@ class Feed:
         self.error: str | None = None
         #: Set once the first attempt has ended, either way.
         self.tried = asyncio.Event()
+        self.is_remembered = records is not None
         self._records = records
         self._caller = caller
         self._slots = settings.max_concurrency and asyncio.Semaphore(settings.max_concurrency)

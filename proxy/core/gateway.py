@@ -36,6 +36,7 @@ class Gateway:
         feeds: Sequence[Feed],
         hosting: Hosting,
         records: Records,
+        is_trial: bool,
     ) -> None:
         self.name = name
         self.settings = settings
@@ -55,6 +56,7 @@ class Gateway:
         self._taken = dict(hosting.names)
         self._own_conflicts = list(self._take_raw_names())
         self._records = records
+        self._is_trial = is_trial
         self._owners = Owners(self._configuration())
         self._merged: dict[tuple[int, ...], tuple[Namespace, object]] = {}
         self._merging = asyncio.Lock()
@@ -85,6 +87,15 @@ class Gateway:
                 raise ProxyError(503, "source_unavailable", message, retry_may_help=True)
         return namespace
 
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong with its settings, apart from names."""
+        try:
+            self.check_tool_handler()
+        except ProxyError as error:
+            return [*self.hosting.problems, f"{error} ({error.code})"]
+        return self.hosting.problems
+
     def check_tool_handler(self) -> None:
         if self.tool_handler not in TOOL_HANDLERS:
             message = (
@@ -106,6 +117,8 @@ class Gateway:
             for key, entry in list(self._merged.items())[-MAX_AUDIENCES:]
             if key == tuple(id(feed.listing or feed) for feed in entry[0].feeds)
         } | {identity: (namespace, listings)}
+        if self._is_trial:
+            return namespace
         if feeds and self._owners != stored and not namespace.conflicts:
             with suppress(StoreError):  # The store logs its own failures.
                 await self._records.put(Record(f"owners/{self.name}", encode(self._owners)))

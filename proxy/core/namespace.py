@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from connectors.json import Json, encode
 from connectors.toolset import Catalog, Tool
 from proxy.core.feed import Feed
 from proxy.core.policy import Key
@@ -94,6 +95,11 @@ def merge(
         owners.sources |= {feed.name for feed in feeds if feed.listing}
     unavailable = [feed for feed in feeds if not feed.listing]
     return Namespace(Catalog(tools), conflicts, withheld, feeds, unavailable)
+
+
+def token_cost(definition: Json) -> int:
+    """An estimate: tokenisers make about four bytes of JSON one token."""
+    return len(encode(definition)) // 4
 
 
 def describe(source: str, own_name: str, name: str) -> str:
