@@ -68,7 +68,7 @@ def merge(
     owners: Owners,
     own_conflicts: Sequence[Conflict],
 ) -> Namespace:
-    """`taken` holds the gateway's own tool names and their owners. `owners` is brought up to date."""
+    """`taken` holds the gateway's own tool names, with their owners. Updates `owners`."""
     tools: list[Tool] = []
     names = dict(owners.names)
     conflicts, withheld = list(own_conflicts), list[Conflict]()
