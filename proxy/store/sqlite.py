@@ -1,0 +1,78 @@
+"""The embedded store, which the workers of one host share."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+from sqlalchemy import Dialect
+from sqlalchemy.dialects.sqlite import dialect
+
+from connectors.json import dumps
+from proxy.store.backend import PATIENCE
+
+_SETTINGS = """
+    -- A commit outlives the process at once, and a power cut from the next checkpoint on.
+    PRAGMA synchronous = NORMAL;
+    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 33554432;
+    PRAGMA secure_delete = ON;
+"""
+
+
+class SQLite:
+    readers = 2
+    begin = "BEGIN IMMEDIATE"
+    begin_alone: tuple[str, ...] = ("PRAGMA busy_timeout = 600000", begin)
+    find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self.dialect: Dialect = dialect()
+        self._path = path
+
+    def connect(self) -> sqlite3.Connection:
+        self._keep_private()
+        connection = sqlite3.connect(
+            self._path, timeout=PATIENCE, isolation_level=None, cached_statements=256
+        )
+        try:
+            _use_write_ahead_log(connection)
+            connection.executescript(_SETTINGS)
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def listed(self, values: Collection[str]) -> str:
+        return dumps(list(values))
+
+    def is_outage(self, error: Exception) -> bool:
+        return isinstance(error, sqlite3.OperationalError | OSError)
+
+    def is_lost(self, connection: sqlite3.Connection) -> bool:
+        return False
+
+    def _keep_private(self) -> None:
+        """SQLite gives the log and its index the mode of the database when it creates them."""
+        # Closing any descriptor of the file would drop this process's locks on it.
+        if not self._path.exists():
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(0o600)
+        for path in (self.name, f"{self.name}-wal", f"{self.name}-shm"):
+            if os.path.isfile(path) and os.stat(path).st_mode & 0o077:
+                os.chmod(path, 0o600)
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for this one lock, which processes that start together all want."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
