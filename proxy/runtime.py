@@ -12,6 +12,7 @@ from connectors.tools import settings as kinds
 from proxy.config.lock import Lock, read_lock
 from proxy.config.references import sources_of
 from proxy.config.schema import Config, GatewaySettings
+from proxy.core.changes import Changes
 from proxy.core.deployment import Deployment
 from proxy.core.feed import Feed
 from proxy.core.gateway import Gateway
@@ -23,6 +24,7 @@ from proxy.store import Store, open_store
 class Runtime:
     def __init__(self, config: Config, store: Store, http: Http, observers: Observers) -> None:
         self.store = store
+        self.changes = Changes()
         self._http = http
         self._observers = observers
         self._deployments: list[Deployment] = []
@@ -52,6 +54,7 @@ class Runtime:
         for name, source in new.items():
             kept = None if trial else records
             feeds[name] = Feed(name, config.sources[name], source, kept, lock.get(name))
+            feeds[name].on_change = self.changes.announce
         feeds = {name: feeds[name] for name in config.sources}
         if not trial:
             for name, feed in feeds.items():
@@ -72,6 +75,7 @@ class Runtime:
         previous, self.deployment = self.deployment, deployment
         self._http.max_bytes = deployment.config.limits.max_upstream_bytes
         self.retire(previous)
+        self.changes.announce()
 
     def retire(self, deployment: Deployment) -> None:
         """Once its requests have ended, close the sources that only it uses."""

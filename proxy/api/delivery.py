@@ -53,9 +53,12 @@ async def open_turn(exchange: Exchange, face: str, body: Json) -> Turn:
 
 
 async def deliver(exchange: Exchange, turn: Turn, rendering: Rendering) -> None:
-    stream = _Stream(exchange, rendering) if turn.loop.stream else None
+    stream = None
+    if turn.loop.stream:
+        # The opening is asked for now, since a rendering may number its events as it makes them.
+        stream = Stream(exchange, rendering.opening(), rendering.keep_alive)
     try:
-        with _Watch(exchange, stream):
+        with Watch(exchange, stream):
             async with aclosing(turn.run()) as events:
                 async for event in events:
                     if isinstance(event, Finished):
@@ -80,16 +83,15 @@ async def deliver(exchange: Exchange, turn: Turn, rendering: Rendering) -> None:
         await exchange.reply(rendering.whole(finished))
 
 
-class _Stream:
+class Stream:
     """Begins with the first thing to say, so that an early failure still gets its real status."""
 
-    def __init__(self, exchange: Exchange, rendering: Rendering) -> None:
-        self.rendering = rendering
+    def __init__(self, exchange: Exchange, opening: bytes, keep_alive: Callable[[], bytes]) -> None:
+        self.keep_alive = keep_alive
         self.last_write = time.monotonic()
         self.is_writing = False
         self._exchange = exchange
-        # Asked for now, since a rendering may number its events in the order it makes them.
-        self._opening = rendering.opening()
+        self._opening = opening
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
         self.last_write, self.is_writing = time.monotonic(), True
@@ -100,10 +102,10 @@ class _Stream:
         self.is_writing = False
 
 
-class _Watch:
+class Watch:
     """Keeps a quiet stream alive, and ends the turn when its client leaves or stops reading."""
 
-    def __init__(self, exchange: Exchange, stream: _Stream | None) -> None:
+    def __init__(self, exchange: Exchange, stream: Stream | None) -> None:
         self._exchange = exchange
         self._stream = stream
         self._has_left = False
@@ -128,7 +130,7 @@ class _Watch:
             if stream and stream.is_writing and quiet > STALLED_SECONDS:
                 break
             if stream and not stream.is_writing and quiet >= KEEP_ALIVE_SECONDS:
-                await stream.write(stream.rendering.keep_alive())
+                await stream.write(stream.keep_alive())
             with suppress(TimeoutError):
                 async with asyncio.timeout(KEEP_ALIVE_SECONDS - quiet % KEEP_ALIVE_SECONDS):
                     await self._exchange.receive()  # The body has been read: this is the hang-up.

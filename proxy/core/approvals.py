@@ -1,25 +1,21 @@
 """Calls that wait for the client's word. Each is decided once, on whichever node hears first."""
 
-import asyncio
-import time
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
-import msgspec
-
-from connectors.json import Json, decode, dumps, encode
+from connectors.json import Json, decode, dumps
 from connectors.model import text_of
 from connectors.toolset import Call
 from proxy.core.errors import invalid
 from proxy.core.gateway import APPROVAL_TOOL
 from proxy.core.ids import turn_id_in
-from proxy.core.storage import Record, Records, Scope, StoreError
+from proxy.core.once import once
+from proxy.core.storage import Record, Records, Scope
 from proxy.core.tools import ServerTools
 
 DECLINED = "The user declined this call, so it was not run."
 UNKNOWN = "Error: The call was approved and started, but its outcome is unknown."
-LEASE_SECONDS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +27,6 @@ class Approval:
     source: str
     #: The tool message with the client's answer. Settling puts the outcome in its place.
     message: Json
-
-
-class _Decision(msgspec.Struct):
-    outcome: str | None = None
-    #: Until then, the node that runs the call is known to be alive.
-    lease: float = 0
 
 
 def as_approval_request(call: Call, minted_id: str) -> Call:
@@ -61,44 +51,16 @@ class Approvals:
     turn_ttl: float
 
     async def settle(self, approval: Approval) -> None:
-        approved = text_of(approval.message.get("content")).strip() == "approve"
-        claim = _Decision(lease=time.time() + LEASE_SECONDS) if approved else _Decision(DECLINED)
-        if await self.records.add(self._record(approval, claim)):
-            outcome = claim.outcome or await self._run(approval)
-        else:
-            outcome = await self._wait(approval)
-        # Stored again on each use, so that the decision always outlives the turn that asked.
-        await self.records.put(self._record(approval, _Decision(outcome)))
-        approval.message["content"] = outcome
+        name, ttl = f"approval/{approval.id}", 2 * self.turn_ttl + 60
+        place = Record(name, b"", ttl, self.scope, self.conversation)
+        decide = partial(self._decide, approval)
+        approval.message["content"] = await once(self.records, place, decide, UNKNOWN)
 
-    async def _run(self, approval: Approval) -> str:
+    async def _decide(self, approval: Approval) -> str:
+        if text_of(approval.message.get("content")).strip() != "approve":
+            return DECLINED
         tool = self.tools.toolset.find(approval.call.name)
         if tool and tool.source != approval.source:
             tool = None
-        lease = asyncio.create_task(self._renew_lease(approval))
-        try:
-            result = await self.tools.calls.run(tool, approval.call, approved=True)
-        finally:
-            lease.cancel()
+        result = await self.tools.calls.run(tool, approval.call, approved=True)
         return str(result.for_model(self.tools.calls.max_chars(tool)))
-
-    async def _renew_lease(self, approval: Approval) -> None:
-        while True:
-            await asyncio.sleep(LEASE_SECONDS / 3)
-            with suppress(StoreError):
-                alive = _Decision(lease=time.time() + LEASE_SECONDS)
-                await self.records.put(self._record(approval, alive))
-
-    async def _wait(self, approval: Approval) -> str:
-        while stored := await self.records.get(f"approval/{approval.id}"):
-            decision = msgspec.json.decode(stored, type=_Decision)
-            if decision.outcome is not None:
-                return decision.outcome
-            if decision.lease < time.time():
-                break
-            await asyncio.sleep(0.1)
-        return UNKNOWN
-
-    def _record(self, approval: Approval, decision: _Decision) -> Record:
-        name, ttl = f"approval/{approval.id}", 2 * self.turn_ttl + 60
-        return Record(name, encode(decision), ttl, self.scope, self.conversation)

@@ -46,6 +46,9 @@ class Calls:
         self.on_event(self.log[place])
         try:
             report.outcome, result = await self._attempt(tool, call, approved)
+        except InputRequired:
+            report.outcome = "input_required"
+            raise
         finally:
             report.seconds = time.perf_counter() - started
             for observer in self._observers:

@@ -1,6 +1,6 @@
 """One configuration, brought to life. A request uses the same one from start to end."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from connectors.model import Provider
@@ -38,13 +38,16 @@ class Deployment:
     def authenticate(self, secret: str) -> Key | None:
         return self._keys.get(hash_key(secret))
 
+    def successor(self, key: Key) -> Key | None:
+        """What a key of an earlier deployment is in this one. None if it was revoked."""
+        return self.local_key if key.digest == self.local_key.digest else self._keys.get(key.digest)
+
     def gateway(self, key: Key, name: str) -> Gateway:
         """A configured gateway by its own name, for callers that need no model."""
-        gateway = self.gateways.get(name) if name in self.config.gateways else None
-        if gateway is None:
-            raise self._unknown(key, name)
-        self._admit(key, gateway, name)
-        return gateway
+        if name not in self.config.gateways:
+            raise _unknown(name, filter(key.may_use, self.config.gateways))
+        self._admit(key, self.gateways[name], name)
+        return self.gateways[name]
 
     def route(self, key: Key, model: str) -> tuple[Gateway, list[str]]:
         """The gateway for a request's `model`, and the `@provider/model`s to try in order."""
@@ -53,7 +56,7 @@ class Deployment:
         if gateway is None or (chosen and not gateway.takes_any_model):
             gateway, chosen = self.gateways.get("default"), model
             if gateway is None or not gateway.takes_any_model or model.startswith("@"):
-                raise self._unknown(key, model)
+                raise _unknown(model, (name for name, _ in self.models(key)))
         self._admit(key, gateway, model)
         settings = gateway.settings
         if settings.model is None:
@@ -82,10 +85,10 @@ class Deployment:
 
     def _admit(self, key: Key, gateway: Gateway, model: str) -> None:
         if not self._may_use(key, gateway, model):
-            message = f"This key may not use `{model:.200}`. `GET /v1/models` lists what it may."
+            message = f"This key may not use `{model:.200}`. Its `gateways` must list it."
             raise ProxyError(403, "model_not_allowed", message, param="model")
 
-    def _unknown(self, key: Key, model: str) -> ProxyError:
-        fix = suggestion(model[:200], [name for name, _ in self.models(key)])
-        message = f"There is no gateway or model `{model:.200}`. {fix}"
-        return ProxyError(404, "model_not_found", message, param="model")
+
+def _unknown(name: str, usable: Iterable[str]) -> ProxyError:
+    message = f"There is no gateway or model `{name:.200}`. {suggestion(name[:200], usable)}"
+    return ProxyError(404, "model_not_found", message, param="model")

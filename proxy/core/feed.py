@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -58,6 +59,10 @@ class Feed:
         #: Set once the first attempt has ended, either way.
         self.tried = asyncio.Event()
         self.is_remembered = records is not None
+        #: How often the source has said that its `prompts` or `resources` changed.
+        self.revisions = Counter[str]()
+        #: Called after that, and after a new list of tools.
+        self.on_change: Callable[[], None] = lambda: None
         self._records = records
         self._caller = caller
         self._slots = settings.max_concurrency and asyncio.Semaphore(settings.max_concurrency)
@@ -68,7 +73,7 @@ class Feed:
         self._listing_now = asyncio.Lock()
         self._task = asyncio.create_task(self._keep_fresh(), name=f"list {name}")
         if caller is None:
-            source.on_change = self.mark_stale
+            source.on_change, source.on_other_change = self.mark_stale, self._revise
 
     def for_caller(self, caller: Caller) -> "Feed":
         audience = self.source.audience(caller)
@@ -77,7 +82,7 @@ class Feed:
         feed = self._audiences.pop(audience, None)
         if feed is None or feed._task.done():
             feed = Feed(self.name, self.settings, self.source, None, self.locked, caller)
-            feed._slots = self._slots
+            feed._slots, feed.on_change = self._slots, self.on_change
         feed._used = True
         self._audiences[audience] = feed
         if len(self._audiences) > MAX_AUDIENCES:
@@ -168,6 +173,11 @@ class Feed:
             if warning not in self.warnings:
                 log.warning("Source `%s`: %s", self.name, warning)
         self.listing, self.warnings = listing, tuple(warnings)
+        self.on_change()
+
+    def _revise(self, kind: str) -> None:
+        self.revisions[kind] += 1
+        self.on_change()
 
     def _bind(self, listing: Listing, warnings: list[str]) -> Iterator[Tool]:
         settings = self.settings

@@ -7,7 +7,7 @@ from typing import Literal
 from connectors.json import Json
 from connectors.source import Caller
 
-Outcome = Literal["ok", "error", "invalid", "denied", "timeout", "cancelled"]
+Outcome = Literal["ok", "error", "invalid", "denied", "timeout", "cancelled", "input_required"]
 
 
 @dataclass(slots=True)

@@ -1,5 +1,7 @@
 """What a key may do."""
 
+from collections.abc import Sequence
+
 from connectors.json import Json
 from connectors.toolset import Tool
 from proxy.config.schema import MIB, KeySettings, Limits
@@ -24,6 +26,7 @@ _PUBLIC_FIELDS = frozenset(
 class Key:
     def __init__(self, name: str, settings: KeySettings, limits: Limits) -> None:
         self.name = name
+        self.digest = settings.digest
         self.is_public = public = settings.type == "public"
         self.is_admin = settings.type == "admin"
         self.rate_limit = settings.rate_limit or ("60/minute" if public else None)
@@ -46,6 +49,15 @@ class Key:
         if self.is_public:
             return False
         return self._allowed.match(tool.name) and not self._denied.restrict(tool)
+
+    def may_browse(self, source: str, tools: Sequence[Tool]) -> bool:
+        """A source's prompts and resources need all of its `tools` allowed, and not all denied."""
+        if tools:
+            return all(self._allowed.match(t.name) for t in tools) and any(
+                map(self.may_call, tools)
+            )
+        is_denied = self.is_public or self._denied.match(f"{source}/*")
+        return self._allowed.match("*") and not is_denied
 
     def may_see_raw_tool(self, name: str) -> bool:
         return self._allowed.match(name) and not self._denied.match(name)
