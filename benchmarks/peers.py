@@ -127,7 +127,7 @@ class Smg(Peer):
         folder, port = rig.new_folder(), free_port()
         options = (
             f"launch --backend openai --worker-urls {rig.url} --api-key {KEY} --log-level warn"
-            f" --host 127.0.0.1 --port {port} --disable-tokenizer-autoload --history-backend memory"
+            f" --host 127.0.0.1 --port {port} --disable-tokenizer-autoload --history-backend none"
             f" --prometheus-host 127.0.0.1 --prometheus-port {free_port()}"
         )
         if workload.source:

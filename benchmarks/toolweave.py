@@ -66,7 +66,7 @@ def _config(rig: Rig, tools: Rig, workload: Workload) -> Json:
     if workload.skills:
         config["skills_dir"], gateway["skills"] = "skills", ["*"]
     if "WebSearch" in workload.gateway.get("builtin_tools", ()):
-        config["web_search"] = {"searxng": rig.url}
+        config["web_search"] = {"service": "searxng", "url": rig.url}
     return config
 
 
