@@ -50,7 +50,7 @@ class Calls:
     def add(
         self,
         index: int | None,
-        id: str = "",
+        id: str | None = None,
         name: str = "",
         arguments: Any = None,
         *,
@@ -61,8 +61,8 @@ class Calls:
         """`state` holds the call's other fields. A `separate` call continues no other."""
         if not isinstance(arguments, str):
             arguments = dumps(arguments) if arguments else ""
-        draft = None if separate else self._addressed(index, id, name)
-        if draft is None or _starts_another(draft, id, name, arguments):
+        draft = None if separate else self._addressed(index, id or "", name)
+        if draft is None or _starts_another(draft, index, id, name, arguments):
             draft = _Draft(type)
             self._drafts.append(draft)
         if index is not None:
@@ -138,11 +138,14 @@ class Calls:
         return draft
 
 
-def _starts_another(draft: _Draft, id: str, name: str, arguments: str) -> bool:
+def _starts_another(
+    draft: _Draft, index: int | None, id: str | None, name: str, arguments: str
+) -> bool:
     if not name or not draft.name:
         return False
     opens = arguments.lstrip().startswith("{")
-    if id and draft.given_id and id != draft.given_id:
+    # An empty id, where nothing else tells calls apart, stands for a new one.
+    if (id and id != draft.given_id) if draft.given_id else (id == "" and index is None):
         # Unless this provider repeats the name, and mints an id, for every fragment.
         return (
             name != draft.name or not arguments or opens or draft.type == "custom" or draft.is_whole

@@ -33,8 +33,7 @@ class ChatModel:
         try:
             with await upstream.post(chat_request(self.name, prompt, self.settings)) as reply:
                 if not reply.is_event_stream:
-                    answer.feed([await reply.read()])
-                    answer.done = True
+                    answer.feed_body(await reply.read())
                 else:
                     async with aclosing(reply.events()) as batches:
                         async for batch in batches:

@@ -108,7 +108,7 @@ class Choice:
         self._has_state |= bool(state)
         self._calls.add(
             fragment.get("index"),
-            str(fragment.get("id") or ""),
+            None if fragment.get("id") is None else str(fragment["id"]),
             body.get("name") or "",
             body.get("input" if kind == "custom" else "arguments"),
             type=kind,

@@ -9,6 +9,7 @@ from connectors.json import Json, decode, encode
 from connectors.model import ModelEvent, Step
 from connectors.models.chat_choice import Choice
 from connectors.models.errors import Failures
+from connectors.sse import EventReader
 
 _ENVELOPE = frozenset(("id", "object", "created", "model", "choices", "usage", "obfuscation"))
 _FINISH_REASONS = {
@@ -91,6 +92,14 @@ class ChatReply:
         if size > self._max_bytes:
             raise TooLargeError(self._max_bytes)
 
+    def feed_body(self, body: bytes) -> None:
+        """A whole reply, or a stream that was not labelled as one."""
+        if body.startswith(b"data:"):
+            self.feed(EventReader().feed(body + b"\n\n"))
+        else:
+            self.feed([body])
+            self.done = True
+
     def flush(self) -> list[ModelEvent]:
         return [event for choice in self._choices.values() for event in choice.flush()]
 
@@ -118,7 +127,7 @@ class ChatReply:
             ) from None
 
     def _add_chunk(self, chunk: Json) -> int:
-        if chunk.get("error") or chunk.get("object") == "error":
+        if chunk.get("error") or ("message" in chunk and not chunk.get("choices")):
             raise self._failures.reported(chunk)
         extra = {k: v for k, v in chunk.items() if v and k not in _ENVELOPE}
         size = len(encode(extra)) if extra.keys() - self._extra.keys() else 0

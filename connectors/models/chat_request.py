@@ -24,8 +24,8 @@ def chat_request(model: str, prompt: Prompt, settings: ProviderSettings) -> byte
         body.pop("tool_choice", None)
         body.pop("parallel_tool_calls", None)
     for name, known_as in profile.rename_fields.items():
-        if name in body:
-            body.setdefault(known_as, body.pop(name))
+        if (value := body.pop(name, None)) is not None and body.get(known_as) is None:
+            body[known_as] = value
     for name, needed in profile.field_needs.items():
         if not body.get(needed):
             body.pop(name, None)

@@ -45,12 +45,13 @@ _BOOKKEEPING = ["store", "safety_identifier", "prompt_cache_retention"]
 _OPENAI: Json = {
     "call_id_pattern": ".{1,40}",
     "keep_in_history": ["name", "refusal", "audio", "function_call"],
+    "rename_fields": {"max_tokens": "max_completion_tokens"},
     "field_needs": {"metadata": "store"},
 }
 
 PROFILES: dict[str, Json] = {
     "generic": {},
-    "openai": _OPENAI | {"rename_fields": {"max_tokens": "max_completion_tokens"}},
+    "openai": _OPENAI,
     "azure": _OPENAI | {"key_header": "api-key"},
     "gemini": {
         "drop_fields": [*_BOOKKEEPING, "metadata", "prompt_cache_key"],
