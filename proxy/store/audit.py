@@ -144,8 +144,8 @@ class Audit:
             query = query.where(tuple_(c.time, c.id) < (float(when), int(number)))
         query = query.order_by(c.time.desc(), c.id.desc()).limit(limit + 1)
         rows = await self._database.report(query)
-        last = rows[limit - 1] if len(rows) > limit else None
-        return Page([kind(*row[1:]) for row in rows[:limit]], last and f"{last[1]!r}_{last[0]}")
+        cursor = "{1!r}_{0}".format(*rows[limit - 1]) if len(rows) > limit else None
+        return Page([kind(*row[1:]) for row in rows[:limit]], cursor)
 
 
 def log_change(session: Session, change: Change) -> None:

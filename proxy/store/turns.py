@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from sqlalchemy import ColumnExpressionArgument, Select, bindparam, select, union_all, update
+from sqlalchemy import ColumnExpressionArgument, Select, Table, bindparam, select, union_all, update
 
 from proxy.core.storage import Scope, StoredTurn
 from proxy.store.database import Database
@@ -80,12 +80,15 @@ class SqlTurns:
             self._database.writer.write_later(_renew, (list(ids), ttl))
 
     async def forget(self, key: str, conversation: str, user: str | None) -> int:
-        count = 0
-        for table in (records, turns):
+        async def purge(table: Table) -> int:
             theirs = [table.c.conversation == conversation, table.c.key == key]
             if user is not None:
                 theirs.append(table.c.user == bounded(user))
-            count = await self._database.purge(table, *theirs)
+            return await self._database.purge(table, *theirs)
+
+        # Turns go first: one that outlived the record of its approval could run the call again.
+        count = await purge(turns)
+        await purge(records)
         return count
 
 

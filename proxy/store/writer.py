@@ -135,7 +135,7 @@ class Writer:
         for write in (*batch, *self._queue):
             if write.done:
                 settle(write.done, outage)
-            elif write.target is None:
+            elif type(write) is _Write and write.target is None:
                 held.append(write)
         if len(held) > _MOST_HELD:
             log.error("The store is still unavailable: %d audit rows lost.", len(held) - _MOST_HELD)

@@ -1,0 +1,1 @@
+"""Audit rows, metrics and spans: what the core's reports become."""
