@@ -1,0 +1,140 @@
+"""`tools/list` and `tools/call`."""
+
+import os
+from functools import partial
+from hashlib import sha256
+from weakref import WeakKeyDictionary
+
+import mcp_types as types
+from mcp import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from connectors.json import Json, decode, dumps, encode
+from connectors.result import Result
+from connectors.source import InputRequired
+from connectors.toolset import Call, Catalog, Tool
+from proxy.api.mcp.peer import ClientPeer
+from proxy.api.mcp.questions import Questions
+from proxy.api.mcp.validity import is_valid, without_server_info
+from proxy.api.mcp.visit import Context, Visit
+from proxy.core.approvals import DECLINED
+
+_CANNOT_ASK = (
+    "`{}` was not run: it needs the user's approval, and this client cannot be asked. Use one "
+    "that supports elicitation, over protocol 2026-07-28 or through `toolweave stdio`."
+)
+
+
+class Tools:
+    def __init__(self, questions: Questions) -> None:
+        self._questions = questions
+        self._listed = WeakKeyDictionary[Catalog, dict[str, list[Json]]]()
+
+    async def list_tools(self, ctx: Context, _: types.PaginatedRequestParams) -> Json:
+        catalog, version = ctx.lifespan_context.tools.toolset.offered(), ctx.protocol_version
+        listed = self._listed.setdefault(catalog, {})
+        if version not in listed:
+            listed[version] = [_definition(tool, version) for tool in catalog]
+        return {"resultType": "complete", "tools": listed[version]}
+
+    async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Json:
+        visit, arguments = ctx.lifespan_context, params.arguments or {}
+        call = Call(f"call_{os.urandom(12).hex()}", params.name, dumps(arguments))
+        tool = visit.tools.toolset.find(call.name)
+        if tool is None:
+            refusal = await visit.tools.toolset.call(call)  # Audited, as denied or as invalid.
+            raise MCPError(types.INVALID_PARAMS, refusal.text)
+        attempt = partial(_attempt, visit, tool, call, ctx.protocol_version)
+        subject = (tool.source, tool.own_name, arguments)
+        return await self._questions.see_through(ctx, subject, attempt)
+
+
+async def _attempt(visit: Visit, tool: Tool, call: Call, version: str, peer: ClientPeer) -> Json:
+    if visit.gateway.needs_approval(tool) and (refusal := await _approve(visit, tool, call, peer)):
+        return _as_wire(refusal, version)
+    run = _run_hosted if tool.name in visit.gateway.hosting.names else _run
+    return _as_wire(await run(visit, tool, call, peer.approval == "given"), version)
+
+
+async def _approve(visit: Visit, tool: Tool, call: Call, peer: ClientPeer) -> Result | None:
+    """None once the user has approved. A call that is not run still takes the path, for audit."""
+    calls = visit.tools.calls
+    if peer.approval == "given":
+        return None
+    answer = (peer.answers or {}).get("approval") or {}
+    peer.answers = peer.state = None
+    if peer.approval == "asked" and answer.get("action") == "accept":
+        peer.approval = "given"
+        return None
+    if peer.approval == "asked":
+        await calls.run(tool, call)
+        return Result.error(DECLINED)
+    try:
+        calls.arguments(tool, call)
+    except ValueError:
+        return await calls.run(tool, call)
+    form = {
+        "mode": "form",
+        "message": f"Run `{tool.name}` with these arguments?\n{call.arguments}",
+        "requestedSchema": {"type": "object", "properties": {}},
+    }
+    question = {"method": "elicitation/create", "params": form}
+    if not peer.can_answer(question):
+        await calls.run(tool, call)
+        return Result.error(_CANNOT_ASK.format(tool.name))
+    peer.approval = "asked"
+    raise InputRequired({"approval": question}, None)
+
+
+async def _run(visit: Visit, tool: Tool, call: Call, approved: bool) -> Result:
+    if approved:
+        return await visit.tools.calls.run(tool, call, approved=True)
+    return await visit.tools.toolset.call(call)
+
+
+async def _run_hosted(visit: Visit, tool: Tool, call: Call, approved: bool) -> Result:
+    """Keeps the toolset's state, such as the shell's files, for a conversation that has a name."""
+    caller, toolset, records = visit.caller, visit.tools.toolset, visit.deployment.records
+    caller.peer = None  # A script cannot be taken up again where one of its tools asked.
+    if visit.client.conversation is None:
+        return await _run(visit, tool, call, approved)
+    owner = encode((caller.key, caller.gateway, caller.user, caller.conversation))
+    name = f"mcp/state/{sha256(owner).hexdigest()}"
+    if stored := await records.get(name):
+        toolset.restore(decode(stored))
+    before = encode(toolset.state())
+    result = await _run(visit, tool, call, approved)
+    if (after := encode(toolset.state())) != before:
+        await records.put(visit.record(name, after))
+    return result
+
+
+def _definition(tool: Tool, version: str) -> Json:
+    """The source's own, less what this client's era cannot hold. Tasks are not relayed."""
+    own = tool.definition | {"name": tool.name, "execution": None}
+    plain = {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+    for definition in (own, own | {"outputSchema": None}, own | plain, plain):
+        if is_valid("tools/list", version, {"tools": [definition]}):
+            return definition
+    return plain | {"inputSchema": {"type": "object"}}
+
+
+def _as_wire(result: Result, version: str) -> Json:
+    content = [block if _is_valid(block, version) else _as_text(block) for block in result.content]
+    wire = {"resultType": "complete", "content": content, "isError": result.is_error}
+    if type(result.structured) is dict or version in MODERN_PROTOCOL_VERSIONS:
+        wire["structuredContent"] = result.structured
+    elif result.structured is not None and not content:
+        wire["content"] = Result.of(result.text).content
+    if result.meta:
+        wire["_meta"] = without_server_info(result.meta)
+    return wire
+
+
+def _is_valid(block: Json, version: str) -> bool:
+    is_plain = len(block) == 2 and block["type"] == "text"
+    return is_plain or is_valid("tools/call", version, {"content": [block]})
+
+
+def _as_text(block: Json) -> Json:
+    return {"type": "text", "text": Result([block]).text}
