@@ -9,6 +9,20 @@ from connectors.toolset import Call, Catalog
 
 
 @dataclass(slots=True)
+class Native:
+    """What a request said in its own API's words, for a provider that speaks the same API."""
+
+    api: str
+    #: Request fields that chat form lacks, or only approximates.
+    fields: Json = field(default_factory=dict)
+    #: Definitions of client-side tools, by name.
+    tools: dict[str, Json] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    #: The features that the request cannot do without. A provider of another API refuses them.
+    needs: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
 class Prompt:
     """One step's request, in chat form. A model never changes any part of it."""
 
@@ -19,6 +33,7 @@ class Prompt:
     #: Every other chat field, less `model`, `stream` and `stream_options`.
     options: Json
     stream: bool
+    native: Native | None = None
 
 
 @dataclass(slots=True)
@@ -127,3 +142,10 @@ def text_of(content: object) -> str:
         texts = (part.get("text") for part in content if isinstance(part, dict))
         return "".join(text for text in texts if isinstance(text, str))
     return content if isinstance(content, str) else ""
+
+
+def cache_marker(message: Json) -> Json | None:
+    """The `cache_control` of a chat message, or else the last one among its parts."""
+    content = message.get("content")
+    holders = [message, *reversed(content)] if isinstance(content, list) else [message]
+    return next((marker for each in holders if (marker := each.get("cache_control"))), None)

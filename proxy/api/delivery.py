@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from proxy.api.endpoint import explain
 from proxy.api.exchange import Exchange, HungUp
 from proxy.core.errors import ProxyError
 from proxy.core.events import Event, Finished
+from proxy.core.tools import Narrowing
 from proxy.core.turn import Arrival, Turn, begin_turn
 
 KEEP_ALIVE_SECONDS = 15
@@ -40,9 +41,11 @@ class Rendering(Protocol):
         """All that ends a stream that failed."""
 
 
-async def open_turn(exchange: Exchange, face: str, body: Json) -> Turn:
+async def open_turn(
+    exchange: Exchange, face: str, body: Json, narrowing: Narrowing | None = None
+) -> Turn:
     """`body` is the request in chat form."""
-    arrival = Arrival(exchange.key, face, body, exchange.body, exchange.headers)
+    arrival = Arrival(exchange.key, face, body, exchange.body, exchange.headers, narrowing)
     turn = await begin_turn(exchange.deployment, arrival)
     exchange.add_header(b"x-conversation-token", turn.token)
     exchange.reply_headers.append((b"toolweave-restored-turns", b"%d" % turn.restored_turns))
@@ -52,7 +55,7 @@ async def open_turn(exchange: Exchange, face: str, body: Json) -> Turn:
     return turn
 
 
-async def deliver(exchange: Exchange, turn: Turn, rendering: Rendering) -> None:
+async def deliver(exchange: Exchange, turn: Turn, rendering: Rendering, before_end: Callable[[Finished], Awaitable[None]] | None = None) -> None:
     stream = None
     if turn.loop.stream:
         # The opening is asked for now, since a rendering may number its events as it makes them.
@@ -65,6 +68,8 @@ async def deliver(exchange: Exchange, turn: Turn, rendering: Rendering) -> None:
                         finished = event
                     elif stream and (data := rendering.event(event)):
                         await stream.write(data)
+        if before_end:
+            await before_end(finished)
     except HungUp:
         raise
     except Exception as failure:

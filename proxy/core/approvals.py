@@ -57,7 +57,10 @@ class Approvals:
         approval.message["content"] = await once(self.records, place, decide, UNKNOWN)
 
     async def _decide(self, approval: Approval) -> str:
-        if text_of(approval.message.get("content")).strip() != "approve":
+        answer = text_of(approval.message.get("content")).strip()
+        if answer.startswith("decline:"):
+            return f"{DECLINED} Their reason:{answer.removeprefix('decline:')}"
+        if answer != "approve":
             return DECLINED
         tool = self.tools.toolset.find(approval.call.name)
         if tool and tool.source != approval.source:

@@ -29,6 +29,7 @@ class Calls:
         self.on_event: Callable[[ServerCall], None] = lambda _: None
         #: Awaited before a call that may have a side effect. It raises to stop the turn.
         self.before_effect: Callable[[], Awaitable[None]] | None = None
+        self.needs_approval: Callable[[Tool], bool] = gateway.needs_approval
         self._observers = deployment.observers
         self._max_depth = deployment.config.limits.max_json_depth
         self._gateway = gateway
@@ -87,7 +88,7 @@ class Calls:
             message = f"`{tool.name}` was not run. Fix its arguments and call it again: {problem}"
             return "invalid", Result.error(message)
         if not approved:
-            if self._gateway.needs_approval(tool):
+            if self.needs_approval(tool):
                 return "denied", Result.error(f"`{tool.name}` was not run: it needs approval.")
             if self.before_effect and not tool.read_only:
                 await self.before_effect()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from connectors.json import Json
-from connectors.model import CallDelta, Delta, Model, Prompt, ProviderError, Step
+from connectors.model import CallDelta, Delta, Model, Native, Prompt, ProviderError, Step
 from connectors.result import Result
 from connectors.toolset import Call
 from proxy.core.client_tools import ClientTools
@@ -37,12 +37,16 @@ class Loop:
     stream: bool
     media: bool
     max_calls: int
+    native: Native | None = None
+
+    def prompt(self, options: Json) -> Prompt:
+        offered, theirs = self.tools.toolset.offered(), self.client_tools.definitions
+        return Prompt(self.history.messages, offered, theirs, options, self.stream, self.native)
 
     async def run(self) -> AsyncGenerator[Delta | CallDelta | ServerCall | StepEnded]:
         for steps_left in range(self.gateway.settings.max_steps, -1, -1):
             options = self.options if steps_left else self.options | {"tool_choice": "none"}
-            offered, client_tools = self.tools.toolset.offered(), self.client_tools.definitions
-            prompt = Prompt(self.history.messages, offered, client_tools, options, self.stream)
+            prompt = self.prompt(options)
             try:
                 async with aclosing(self.model.step(prompt)) as events:
                     async for event in events:
@@ -57,7 +61,7 @@ class Loop:
             if step.calls and not steps_left:
                 step = replace(step, calls=(), finish_reason="length")
 
-            ours, theirs = self._split(step.calls) if offered else ((), step.calls)
+            ours, theirs = self._split(step.calls) if prompt.server_tools else ((), step.calls)
             results: list[Json] = []
             if ours:
                 async with aclosing(self.watch(self._run_calls(ours, results))) as calls:
@@ -98,7 +102,7 @@ class Loop:
     def _awaits_approval(self, call: Call) -> bool:
         """Nobody is asked about a call that could not run anyway."""
         tool = self.tools.toolset.find(call.name)
-        if tool is None or not self.gateway.needs_approval(tool):
+        if tool is None or not self.tools.calls.needs_approval(tool):
             return False
         try:
             self.tools.calls.arguments(tool, call)

@@ -37,7 +37,10 @@ def message_mark(message: Json) -> str:
         calls = calls_of(message)
         return calls_mark(calls) if calls else text_mark(text_of(content))
     if type(content) is list and any(part.get("type") != "text" for part in content):
-        return _digest(encode(content))
+        # Clients move their cache markers along with every turn.
+        return _digest(
+            encode([{k: v for k, v in part.items() if k != "cache_control"} for part in content])
+        )
     return _digest(f"{message['role']}\0{text_of(content)}".encode())
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from connectors.json import Json
-from connectors.model import text_of
+from connectors.model import cache_marker, text_of
 from connectors.toolset import Call
 from proxy.core.approvals import Approval, refuse_if_expired
 from proxy.core.errors import invalid
@@ -90,6 +90,8 @@ def _expand(
     message = last.message | {"content": sent.get("content")} if edited else dict(last.message)
     calls, results, theirs = _last_calls(restored, body, last, sent, answers, index)
     message.pop("tool_calls", None)
+    if marker := cache_marker(sent):
+        message["cache_control"] = marker
     if calls:
         message["tool_calls"] = calls
     elif message.get("content") is None:

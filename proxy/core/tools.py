@@ -1,6 +1,6 @@
 """Puts together the server-side tools of one request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from connectors.json import Json
@@ -54,6 +54,14 @@ class ServerTools:
     unavailable: Sequence[str] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Narrowing:
+    """A request's own limits on the sources' tools. They only ever add to the gateway's."""
+
+    keeps: Callable[[Tool], bool]
+    needs_approval: Callable[[Tool], bool]
+
+
 async def open_tools(
     deployment: Deployment,
     gateway: Gateway,
@@ -61,6 +69,7 @@ async def open_tools(
     caller: Caller,
     fields: Json,
     room: int | None = None,
+    narrowing: Narrowing | None = None,
 ) -> ServerTools:
     """`fields` are the request's, with the gateway's defaults; see `HostedTurn` for `room`."""
     calls = Calls(deployment, gateway, key, caller)
@@ -71,12 +80,15 @@ async def open_tools(
     excluded = Globs(fields.get("exclude_tools") or ())
     if excluded:
         catalog = Catalog(tool for tool in catalog if not excluded.match(tool.name))
+    if narrowing:
+        catalog = Catalog(filter(narrowing.keeps, catalog))
+        calls.needs_approval = lambda t: gateway.needs_approval(t) or narrowing.needs_approval(t)
 
     def offers(tool: Tool) -> bool:
         return key.may_call(tool) and not excluded.match(tool.name)
 
     toolset = gateway.hosting.wrap_toolset(
         SourceTools(catalog, instructions, calls, namespace.catalog),
-        HostedTurn(caller, fields, room, offers, gateway.needs_approval, calls.run),
+        HostedTurn(caller, fields, room, offers, calls.needs_approval, calls.run),
     )
     return ServerTools(toolset, calls, [feed.name for feed in namespace.unavailable])

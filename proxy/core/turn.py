@@ -26,7 +26,7 @@ from proxy.core.reply import Reply
 from proxy.core.request import Request, read_request, required
 from proxy.core.restore import Restored, restore
 from proxy.core.storage import Scope, StoredTurn
-from proxy.core.tools import open_tools
+from proxy.core.tools import Narrowing, open_tools
 
 
 @dataclass(slots=True)
@@ -40,6 +40,7 @@ class Arrival:
     #: As it was sent, to recognise a retry by.
     raw: bytes
     headers: Mapping[str, str]
+    narrowing: Narrowing | None = None
 
 
 @dataclass(slots=True)
@@ -158,7 +159,9 @@ async def begin_turn(deployment: Deployment, arrival: Arrival) -> Turn:
     )
 
     room = provider.max_tools - len(client_tools.definitions)
-    tools = await open_tools(deployment, gateway, key, caller, request.fields, room)
+    tools = await open_tools(
+        deployment, gateway, key, caller, request.fields, room, arrival.narrowing
+    )
     toolset = tools.toolset
     if matched:
         toolset.restore(matched[-1].body.state)
