@@ -7,12 +7,15 @@ from functools import partial
 from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from proxy.api import chat, conversations, health, listings
+from proxy import console
+from proxy.api import admin, chat, conversations, health, listings
 from proxy.api.access import Access
 from proxy.api.endpoint import Site
+from proxy.api.mcp import routes as mcp
 from proxy.config.errors import ConfigError
 from proxy.config.schema import Config
 from proxy.core.storage import StoreError
+from proxy.live import LiveConfiguration, open_live
 from proxy.runtime import Runtime, open_runtime
 from proxy.store.rates import open_rates
 
@@ -42,12 +45,12 @@ class _App(Router):
 async def _open_routes(config: Config) -> AsyncIterator[list[BaseRoute]]:
     shared = config.rate_limit_store
     rates = open_rates(shared.get_secret_value() if shared else None)
-    async with aclosing(rates), open_runtime(config) as runtime:
-        site = Site(Access(not config.keys, rates.hit), lambda: runtime.deployment)
-        yield _routes(site, runtime)
+    async with aclosing(rates), open_runtime(config) as runtime, open_live(config, runtime) as live:
+        site = Site(Access(live.keyless, rates.hit), lambda: runtime.deployment)
+        yield _routes(site, runtime, live)
 
 
-def _routes(site: Site, runtime: Runtime) -> list[BaseRoute]:
+def _routes(site: Site, runtime: Runtime, live: LiveConfiguration) -> list[BaseRoute]:
     forget = conversations.forget_conversation
     return [
         site.route("/v1/chat/completions", "public", POST=chat.create_completion),
@@ -57,5 +60,8 @@ def _routes(site: Site, runtime: Runtime) -> list[BaseRoute]:
         site.route("/v1/conversations/{token:path}", "private", DELETE=forget),
         site.route("/health", "anybody", GET=health.health, HEAD=health.health),
         site.route("/ready", "anybody", GET=partial(health.ready, runtime.store.ping)),
+        *mcp.routes(site, runtime.changes),
+        *admin.routes(site, live),
+        *console.routes(site),
         site.route("/{unknown:path}", "anybody"),
     ]

@@ -16,17 +16,17 @@ from proxy.core.changes import Changes
 from proxy.core.deployment import Deployment
 from proxy.core.feed import Feed
 from proxy.core.gateway import Gateway
-from proxy.core.observer import Observers
 from proxy.hosted import HostedTools
+from proxy.observe.observers import Observing, open_observers
 from proxy.store import Store, open_store
 
 
 class Runtime:
-    def __init__(self, config: Config, store: Store, http: Http, observers: Observers) -> None:
+    def __init__(self, config: Config, store: Store, http: Http, observing: Observing) -> None:
         self.store = store
         self.changes = Changes()
         self._http = http
-        self._observers = observers
+        self.observing = observing
         self._deployments: list[Deployment] = []
         self._closing: set[asyncio.Task[None]] = set()
         self.deployment = self.build(config, read_lock(config))
@@ -47,7 +47,9 @@ class Runtime:
             for name, settings in all_settings.items()
         }
         # All that can fail comes before the first feed, which starts to connect at once.
-        feeds = {name: feed for name in config.sources if (feed := self._running(config, name))}
+        feeds = {
+            name: feed for name in config.sources if (feed := self._running(config, name, trial))
+        }
         new = {
             name: open_source(config, name, http) for name in config.sources if name not in feeds
         }
@@ -66,7 +68,7 @@ class Runtime:
                 name, settings, config.limits, own, hosted[name], records, trial
             )
         deployment = Deployment(
-            config, providers, feeds, gateways, self.store.turns, records, self._observers
+            config, providers, feeds, gateways, self.store.turns, records, self.observing.observers
         )
         self._deployments.append(deployment)
         return deployment
@@ -74,6 +76,7 @@ class Runtime:
     def switch(self, deployment: Deployment) -> None:
         previous, self.deployment = self.deployment, deployment
         self._http.max_bytes = deployment.config.limits.max_upstream_bytes
+        self.observing.auditor.configure(deployment.config.audit)
         self.retire(previous)
         self.changes.announce()
 
@@ -98,11 +101,15 @@ class Runtime:
             in_use = {feed for each in self._deployments for feed in each.feeds.values()}
             await _close(set(deployment.feeds.values()) - in_use)
 
-    def _running(self, config: Config, name: str) -> Feed | None:
+    def _running(self, config: Config, name: str, trial: bool) -> Feed | None:
         wanted = (config.sources[name], config.hook_key)
         for earlier in self._deployments:
             feed = earlier.feeds.get(name)
-            if feed and feed.is_remembered and (feed.settings, earlier.config.hook_key) == wanted:
+            if (
+                feed
+                and (trial or feed.is_remembered)
+                and (feed.settings, earlier.config.hook_key) == wanted
+            ):
                 return feed
         return None
 
@@ -118,7 +125,8 @@ async def open_runtime(config: Config, *, scratch: bool = False) -> AsyncIterato
         stack.push_async_callback(store.aclose)
         http = Http(config.limits.max_upstream_bytes)
         stack.push_async_callback(http.aclose)
-        runtime = Runtime(config, store, http, ())
+        observing = await stack.enter_async_context(open_observers(store, config.audit))
+        runtime = Runtime(config, store, http, observing)
         stack.push_async_callback(runtime.aclose)
         yield runtime
 

@@ -5,10 +5,17 @@ from proxy.cli.local import connected
 from proxy.cli.lock import lock_differences
 from proxy.config.schema import Config
 from proxy.core.feed import Feed
+from proxy.core.storage import StoreError
+from proxy.live import with_stored_entries
 
 
 async def run_check(config: Config) -> int:
     problems, warnings = list[str](), list[str]()
+    try:
+        composition = await with_stored_entries(config)
+        config, warnings = composition.config, composition.notices()
+    except StoreError as error:
+        warnings.append(f"Only the file was checked, not what admins have stored. {error}")
     async with connected(config, stored=False) as deployment:
         feeds = list(deployment.feeds.values())
         for feed in feeds:

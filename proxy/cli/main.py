@@ -88,7 +88,7 @@ def tools(
     """List a gateway's tools, with the owner and token cost of each."""
     from proxy.cli.tools import show_tools
 
-    raise typer.Exit(asyncio.run(show_tools(_load(config), gateway)))
+    raise typer.Exit(asyncio.run(show_tools(_in_force(config), gateway)))
 
 
 @app.command()
@@ -102,7 +102,7 @@ def call(
     """Run one server-side tool, as a model would, and print its result."""
     from proxy.cli.call import call_tool
 
-    raise typer.Exit(asyncio.run(call_tool(_load(config), gateway, tool, arguments, user)))
+    raise typer.Exit(asyncio.run(call_tool(_in_force(config), gateway, tool, arguments, user)))
 
 
 @app.command()
@@ -119,7 +119,7 @@ def chat(
     """Talk to a gateway in the terminal, and watch its tool calls. Needs no running server."""
     from proxy.cli.chat import run_chat
 
-    raise typer.Exit(run_chat(_load(config), model, message))
+    raise typer.Exit(run_chat(_in_force(config), model, message))
 
 
 @app.command()
@@ -135,7 +135,7 @@ def lock(config: ConfigFile = None) -> None:
     """Write every source's tool definitions to toolweave.lock. Later changes are withheld."""
     from proxy.cli.lock import run_lock
 
-    raise typer.Exit(asyncio.run(run_lock(_load(config))))
+    raise typer.Exit(asyncio.run(run_lock(_in_force(config))))
 
 
 @app.command()
@@ -146,7 +146,7 @@ def test(
     """Run scenarios against a gateway. Exits with 1 if one fails."""
     from proxy.cli.scenarios import run_scenarios
 
-    raise typer.Exit(asyncio.run(run_scenarios(_load(config), file)))
+    raise typer.Exit(asyncio.run(run_scenarios(_in_force(config), file)))
 
 
 @app.command()
@@ -199,6 +199,13 @@ def _load(
         fix = "name one with --config, or start without: toolweave serve --base-url URL --mcp URL"
         raise ConfigError([("", f"There is no toolweave.yaml here; {fix}")])
     return load_config(path or usual)
+
+
+def _in_force(path: Path | None) -> "Config":
+    """The file, and what admins have stored beside it."""
+    from proxy.live import with_stored_entries
+
+    return asyncio.run(with_stored_entries(_load(path))).config
 
 
 def main() -> None:

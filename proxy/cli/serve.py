@@ -22,6 +22,7 @@ from proxy.config.errors import ConfigError
 from proxy.config.loading import load_config
 from proxy.config.schema import Config
 from proxy.logs import log_to_stderr
+from proxy.observe.workers import shared_metrics
 
 log = logging.getLogger("toolweave")
 
@@ -43,7 +44,8 @@ def run_server(config: Config, host: str, port: int, workers: int) -> None:
     settings = server_settings(config, workers)
     if workers > 1:
         supervisor = Multiprocess(settings, [listener])
-        supervisor.run()
+        with shared_metrics():
+            supervisor.run()
         sys.exit(any((process.exitcode or 0) > 0 for process in supervisor.processes))
     # Uvicorn raises the signal again once it has shut down, which would read as a failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -23,7 +23,7 @@ def read_lock(config: Config) -> Lock:
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        problem = f"is not a readable lock file ({error}); restore it, or run `toolweave lock`"
+        problem = f"is not a readable lock file ({error}); restore it, or delete it and lock again"
         raise ConfigError([("", problem)], str(path)) from None
 
 

@@ -24,6 +24,7 @@ from connectors.models.settings import ProviderSettings
 from connectors.settings import Count, Seconds, Secret, Settings, Word
 from connectors.tools.settings import KINDS, SourceSettings
 from proxy.config.hosted import HostedGatewaySettings, HostedSettings
+from proxy.observe.settings import AuditSettings
 
 MIB = 1024 * 1024
 
@@ -168,6 +169,7 @@ class Config(HostedSettings):
     rate_limit_store: Secret | None = None
     conversation_ttl: Seconds = 86400
     trusted_proxies: list[IPvAnyNetwork] = []
+    audit: AuditSettings = Field(default_factory=AuditSettings)
     limits: Limits = Field(default_factory=Limits)
 
     #: The file that this came from, if any. Loading sets it; it is not a key.

@@ -13,7 +13,8 @@ def new_turn_id() -> str:
 
 
 def new_token() -> str:
-    return f"conv_{os.urandom(16).hex()}"
+    """Starts with the time too, so that a large store's index grows at one end."""
+    return f"conv_{int(time.time()):08x}{os.urandom(16).hex()}"
 
 
 def reply_id(prefix: str, turn_id: str) -> str:

@@ -36,6 +36,8 @@ class TurnBody(msgspec.Struct, omit_defaults=True):
     prompt: str
     #: The latest turn that was matched in its history.
     parent: str | None = None
+    #: A digest of its whole history, if its request had a token.
+    history: str | None = None
     #: Empty for a turn that hid nothing, and is stored only to keep equal messages apart.
     steps: list[StoredStep] = []
     #: A mark of the text that the client saw.
@@ -101,37 +103,69 @@ def _align(
     found: list[StoredTurn],
     strict: bool,
 ) -> Iterator[tuple[int, Match]]:
-    """Pair messages with the turns that share their mark, from the end.
-
-    Among equals, a message takes the turn that the next match was built on; else the latest that
-    answered the same prompt; else, unless the token is only inherited (`strict`), the latest.
-    """
-    taken = {match.turn.id for match in known.values()}
-    by_id: dict[str | None, Match] = {}
-    stacks: defaultdict[tuple[str, str | None], list[Match]] = defaultdict(list)
-    for turn in sorted(found, key=lambda turn: turn.created):
-        match = by_id[turn.id] = Match(turn, _decode_body(turn.body))
-        stacks[turn.mark, match.body.prompt].append(match)
-        stacks[turn.mark, None].append(match)
-
-    later: Match | None = None
-
-    def latest(mark: str, prompt: str | None) -> Match | None:
-        stack = stacks[mark, prompt]
-        while stack and (
-            stack[-1].turn.id in taken or (later and stack[-1].turn.created > later.turn.created)
-        ):
-            stack.pop()
-        return stack[-1] if stack else None
-
+    """Pair messages with the turns that share their mark, from the end."""
+    candidates = _Candidates(found, taken={match.turn.id for match in known.values()})
+    histories = _telling_histories(messages) if candidates.has_equals else {}
     for index in sorted(marks.keys() | known.keys(), reverse=True):
         chosen = known.get(index)
-        if chosen is None and stacks[marks[index], None]:
-            mark, prompt = marks[index], message_mark(messages[index - 1]) if index else ""
-            parent = by_id.get(later.body.parent) if later else None
-            if parent and parent.turn.mark == mark and parent.turn.id not in taken:
-                chosen = parent if not strict or parent.body.prompt == prompt else None
-            chosen = chosen or latest(mark, prompt) or (None if strict else latest(mark, None))
+        if chosen is None and candidates.has(marks[index]):
+            prompt = message_mark(messages[index - 1]) if index else ""
+            chosen = candidates.best(marks[index], histories.get(index), prompt, strict)
         if chosen:
-            taken.add(chosen.turn.id)
-            yield index, (later := chosen)
+            candidates.take(chosen)
+            yield index, chosen
+
+
+def _telling_histories(messages: list[Json]) -> dict[int, str]:
+    """The digest of what comes before each message.
+
+    A history that only repeats one exchange looks the same with its start cut off, so it tells
+    nothing.
+    """
+    last = max(index for index, message in enumerate(messages) if message["role"] == "assistant")
+    spoken = (m for m in messages[: last + 1] if m["role"] not in ("system", "developer"))
+    is_telling = len(set(map(message_mark, spoken))) > 2
+    return dict(enumerate(trails(messages[:last]), 1)) if is_telling else {}
+
+
+class _Candidates:
+    """A conversation's turns, handed out from the latest back."""
+
+    def __init__(self, found: list[StoredTurn], taken: set[str]) -> None:
+        self._taken = taken
+        self._later: Match | None = None
+        # Of answers regenerated from the same history, only the latest stays.
+        self._by_history: dict[tuple[str, str | None], Match] = {}
+        for turn in sorted(found, key=lambda turn: turn.created):
+            match = Match(turn, _decode_body(turn.body))
+            self._by_history[turn.mark, match.body.history or turn.id] = match
+        self._by_id: dict[str | None, Match] = {}
+        self._stacks: defaultdict[tuple[str, str | None], list[Match]] = defaultdict(list)
+        for match in sorted(self._by_history.values(), key=lambda match: match.turn.created):
+            self._by_id[match.turn.id] = match
+            self._stacks[match.turn.mark, match.body.prompt].append(match)
+            self._stacks[match.turn.mark, None].append(match)
+        self.has_equals = len({turn.mark for turn in found}) < len(self._by_id)
+
+    def has(self, mark: str) -> bool:
+        return (mark, None) in self._stacks
+
+    def best(self, mark: str, history: str | None, prompt: str, strict: bool) -> Match | None:
+        """Under a token that was only inherited (`strict`), the prompt must be the same too."""
+        same_history = self._by_history.get((mark, history))
+        built_on = self._by_id.get(self._later.body.parent) if self._later else None
+        for match in (same_history, built_on, self._latest(mark, prompt), self._latest(mark, None)):
+            is_free = match and match.turn.mark == mark and match.turn.id not in self._taken
+            if match and is_free and (match.body.prompt == prompt or not strict):
+                return match
+        return None
+
+    def take(self, match: Match) -> None:
+        self._taken.add(match.turn.id)
+        self._later = match
+
+    def _latest(self, mark: str, prompt: str | None) -> Match | None:
+        stack, later = self._stacks[mark, prompt], self._later
+        while stack and later and stack[-1].turn.created >= later.turn.created:
+            stack.pop()
+        return stack[-1] if stack else None

@@ -128,7 +128,9 @@ class Turn:
             body.steps = [StoredStep(ended.step.message, ended.results) for ended in reply.steps]
             body.text, body.handed = text, reply.handed
         mark, trail = calls_mark(answer.calls) if answer.calls else text, None
-        if request.user and not request.token:
+        if request.token:
+            *_, body.history = trails(request.messages)
+        elif request.user:
             *_, before = trails(request.messages)
             trail = extend_trail(before, mark)
         turn = StoredTurn(

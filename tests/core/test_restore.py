@@ -101,7 +101,9 @@ def test_nothing_crosses_keys_gateways_users_or_tokens(proxy, provider, first, s
 
 
 @pytest.mark.parametrize(("token", "is_minted"), [(None, True), ("t1", False)])
-def test_client_calls_get_unguessable_ids_unless_there_is_a_token(proxy, provider, token, is_minted):
+def test_client_calls_get_unguessable_ids_unless_there_is_a_token(
+    proxy, provider, token, is_minted
+):
     fields = {"conversation_token": token, "tools": [client_tool("show")]}
     provider.will(step(call("show", {"b": 1, "a": 2}), call("view", {"id": 7})))
     (made,) = message_of(proxy.post("key-a", **fields))["tool_calls"]
@@ -237,13 +239,16 @@ class Client:
 
     def __init__(self, name, style):
         self.name, self.style = name, style
-        self.history, self.truth = [], []
-        self.fields = {"token": {"conversation_token": name}, "user": {"user": name}}.get(style, {})
+        self.history, self.truth = [user("Hello")], [user("Hello")]
+        token = {"extra_body": {"conversation_token": name}}
+        self.fields = {"token": token, "user": {"user": name}}.get(style, {})
 
     def echo(self, message):
         if self.style == "objects":
             return message
-        calls = [call(c.function.name, c.function.arguments, c.id) for c in message.tool_calls or ()]
+        calls = [
+            call(c.function.name, c.function.arguments, c.id) for c in message.tool_calls or ()
+        ]
         return step(message.content or "", *calls) | {"content": message.content or ""}
 
 
@@ -254,7 +259,7 @@ def test_any_mix_of_turns_restores_exactly_what_the_model_saw(proxy, provider, s
     clients = [Client(f"c{number}", style) for number, style in enumerate(styles)]
     for number in range(40):
         client = rng.choice(clients)
-        if not client.history or client.history[-1]["role"] != "tool":
+        if client.history[-1]["role"] == "assistant":
             client.history.append(user("Go"))
             client.truth.append(user("Go"))
         # The last attempt is the one kept; earlier ones are regenerated.
@@ -286,7 +291,10 @@ def random_turn(rng, tag, must_hide):
     ]
     ending = rng.choice([[], [], ["show"], ["view", "show"], ["show", "view", "show"]])
     state = {"reasoning_content": tag} if rng.random() < 0.3 else {}
-    return [*steps, step(rng.choice(["", "Done."]) if ending else "Done.", *calls(*ending), **state)]
+    return [
+        *steps,
+        step(rng.choice(["", "Done."]) if ending else "Done.", *calls(*ending), **state),
+    ]
 
 
 def result_of(made):

@@ -34,8 +34,10 @@ class Served:
         listener = socket.create_server(("127.0.0.1", port))
         self.port = listener.getsockname()[1]
         self.url = f"{'https' if 'ssl_certfile' in options else 'http'}://127.0.0.1:{self.port}"
-        defaults = {"log_config": None, "access_log": False, "timeout_graceful_shutdown": 1}
-        self._server = uvicorn.Server(uvicorn.Config(app, ws="none", **defaults | options))
+        defaults = {"log_config": None, "proxy_headers": False, "timeout_graceful_shutdown": 1}
+        self._server = uvicorn.Server(
+            uvicorn.Config(app, ws="none", access_log=False, **defaults | options)
+        )
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         wait_for(lambda: self._server.started or not self._thread.is_alive())
