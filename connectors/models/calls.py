@@ -34,7 +34,7 @@ class _Draft:
     @property
     def is_whole(self) -> bool:
         closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
-        return closed and _is_object(self.arguments)
+        return closed and is_object(self.arguments)
 
 
 class Calls:
@@ -98,12 +98,13 @@ class Calls:
         return news
 
     def finish(self, *, cut_off: bool = False) -> list[tuple[int, Call]]:
-        """The last news. After `cut_off` output, missing arguments do not mean "none"."""
+        """The last news. Arguments that were `cut_off` before they began are left unfinished."""
         self._drafts = [d for d in self._drafts if (d.name or d.pieces) and not self._is_echo(d)]
         for draft in self._drafts:
             draft.name = draft.name or "unnamed"
-            lost = cut_off and draft is self._drafts[-1]
-            if draft.type == "function" and not draft.id and not lost:
+            if cut_off and not draft.pieces and draft is self._drafts[-1]:
+                draft.pieces = ["{"] if draft.type == "function" else []
+            elif draft.type == "function" and not draft.id:
                 draft.pieces = [_repaired(draft.arguments)]
         return self.news(ended=True)
 
@@ -115,7 +116,7 @@ class Calls:
         replayed = []
         for draft in self._drafts:
             text = draft.arguments
-            text = text if draft.type == "custom" or _is_object(text) else "{}"
+            text = text if draft.type == "custom" or is_object(text) else "{}"
             replayed.append(draft.state | Call(draft.id, draft.name, text, draft.type).as_chat())
         return replayed
 
@@ -153,7 +154,7 @@ def _starts_another(
     return (opens or name != draft.name) and draft.is_whole
 
 
-def _is_object(text: str) -> bool:
+def is_object(text: str) -> bool:
     try:
         return isinstance(decode(text), dict)
     except ValueError:
@@ -168,4 +169,4 @@ def _repaired(arguments: str) -> str:
         inner = decode(arguments) if arguments.startswith('"') else None
     except ValueError:
         return arguments
-    return inner if isinstance(inner, str) and _is_object(inner) else arguments
+    return inner if isinstance(inner, str) and is_object(inner) else arguments

@@ -9,7 +9,6 @@ from connectors.json import Json, decode, encode
 from connectors.model import ModelEvent, Step
 from connectors.models.chat_choice import Choice
 from connectors.models.errors import Failures
-from connectors.sse import EventReader
 
 _ENVELOPE = frozenset(("id", "object", "created", "model", "choices", "usage", "obfuscation"))
 _FINISH_REASONS = {
@@ -53,7 +52,7 @@ _decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 
 
 class ChatReply:
-    """Takes chunks through `feed`, hands on what is new through `flush`, and ends with `finish`."""
+    """An `Assembly`."""
 
     def __init__(self, failures: Failures, max_bytes: int) -> None:
         self._failures = failures
@@ -62,7 +61,6 @@ class ChatReply:
         self._choices: dict[int, Choice] = {}
         self._usage: Json | None = None
         self._extra: Json = {}
-        #: Whether the provider has said that nothing more is coming.
         self.done = False
 
     @property
@@ -92,19 +90,10 @@ class ChatReply:
         if size > self._max_bytes:
             raise TooLargeError(self._max_bytes)
 
-    def feed_body(self, body: bytes) -> None:
-        """A whole reply, or a stream that was not labelled as one."""
-        if body.startswith(b"data:"):
-            self.feed(EventReader().feed(body + b"\n\n"))
-        else:
-            self.feed([body])
-            self.done = True
-
     def flush(self) -> list[ModelEvent]:
         return [event for choice in self._choices.values() for event in choice.flush()]
 
     def finish(self) -> tuple[list[ModelEvent], Step]:
-        """The last deltas, and the step."""
         if not self.complete:
             what = "its reply was cut short" if self._choices else "its reply held no answer"
             raise self._failures.broken(what)

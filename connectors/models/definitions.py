@@ -1,15 +1,51 @@
-"""Tool definitions in the dialect of JSON Schema that a provider takes."""
+"""The tool definitions that a provider is sent, in its dialect of JSON Schema."""
 
 from collections.abc import Callable
 from functools import cache
 
-from connectors.json import Json
-from connectors.model import ProviderError
+from connectors.json import Json, encode
+from connectors.model import Prompt, ProviderError
 from connectors.models.profiles import Profile
 from connectors.schema.walk import inline_references, rewrite
 
 
-def require_tool_calling(model: str, profile: Profile) -> None:
+def encoded_tools(
+    model: str, prompt: Prompt, profile: Profile, render: Callable[[Json], Json]
+) -> bytes:
+    """Comma-separated definitions. A choice that the provider lacks is made by leaving some out."""
+    if not prompt.server_tools and not prompt.client_tools:
+        return b""
+    choice = prompt.options.get("tool_choice")
+    lacks_choice = "tool_choice" in profile.drop_fields
+    if choice == "none" and (lacks_choice or not profile.tool_calling):
+        return b""
+    _require_tool_calling(model, profile)
+    if (lacks_choice or not profile.named_tool_choice) and (named := named_choice(prompt)):
+        offered = [*(tool.as_chat() for tool in prompt.server_tools), *prompt.client_tools]
+        return encode([render(tool) for tool in offered if tool_name(tool) in named[1]])[1:-1]
+    ours = prompt.server_tools.encoded(render)
+    theirs = encode([render(tool) for tool in prompt.client_tools])[1:-1]
+    return b"%b,%b" % (ours, theirs) if ours and theirs else ours or theirs
+
+
+def named_choice(prompt: Prompt) -> tuple[str, set[str | None]] | None:
+    """A `tool_choice` that names tools, as a plain choice and those names."""
+    match prompt.options.get("tool_choice"):
+        case {"allowed_tools": {"mode": str(mode), "tools": list(tools)}}:
+            return mode, set(map(tool_name, tools))
+        case dict(tool):
+            return "required", {tool_name(tool)}
+    return None
+
+
+def tool_name(tool: object) -> str | None:
+    match tool:
+        case {"function": {"name": str(name)}} | {"custom": {"name": str(name)}}:
+            return name
+    return None
+
+
+def _require_tool_calling(model: str, profile: Profile) -> None:
     if not profile.tool_calling:
         raise ProviderError(
             400,

@@ -132,3 +132,15 @@ def profile_name_for(base_url: str) -> str:
     return next(
         (name for glob, name in _ADDRESSES.items() if fnmatchcase(address, glob)), "generic"
     )
+
+
+def apply_profile(body: Json, profile: Profile) -> None:
+    """Rename and drop the fields of a request."""
+    for name, known_as in profile.rename_fields.items():
+        if (value := body.pop(name, None)) is not None and body.get(known_as) is None:
+            body[known_as] = value
+    for name, needed in profile.field_needs.items():
+        if not body.get(needed):
+            body.pop(name, None)
+    for name in profile.drop_fields:
+        body.pop(name, None)
