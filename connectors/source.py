@@ -27,6 +27,8 @@ class Peer(Protocol):
     wants_progress: bool
     #: The lowest level of log message that the client asked for, if any.
     log_level: str | None
+    #: The client's own `elicitation` capability. None if it cannot be asked.
+    elicitation: Json | None
     #: The client's answers by question id, when it sends a request again after `InputRequired`.
     answers: Json | None
     #: The `state` of that `InputRequired`.
@@ -72,7 +74,7 @@ class RefusedError(SourceError):
 
 
 class InputRequired(Exception):
-    """The source needs the peer's answers before it can go on. Raised only if there is a peer.
+    """The source needs the peer's answers before it can go on. Only for a peer that can be asked.
 
     Send the same request again, with the peer's `answers` and `state` set.
     """

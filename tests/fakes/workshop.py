@@ -49,7 +49,8 @@ class Workshop:
             if scope["type"] == "http":
                 self.headers.append(headers := Headers(scope=scope))
                 if self.era != MODERN and headers.get("mcp-protocol-version") == MODERN:
-                    return await PlainTextResponse("Bad Request", 400)(scope, receive, send)
+                    refusal = PlainTextResponse("Bad Request: Unsupported protocol version", 400)
+                    return await refusal(scope, receive, send)
             return await self._http(scope, receive, send)
 
         return app

@@ -91,10 +91,6 @@ def read_questions(answer: Json) -> tuple[Json, str | None]:
     return questions, state
 
 
-def first_question(questions: Json) -> str:
-    return str(next(iter(questions.values()))["params"]["message"])
-
-
 def continued(params: Json, answers: Json | None, state: str | None) -> Json:
     """The parameters of a request's next round."""
     added = {"inputResponses": answers, "requestState": state}

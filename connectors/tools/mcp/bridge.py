@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+import anyio
 import httpx2
 from mcp.shared._per_request_error import PerRequestError
 
 from connectors.http import Endpoint, HttpError, Reply, TooLargeError
-from connectors.json import decode, without_lone_surrogates
+from connectors.json import encode, without_lone_surrogates
+from connectors.tools.mcp.exchange import current
 from connectors.tools.mcp.failure import Failure, SessionLost
 from connectors.tools.mcp.remote import Remote, read_refusal, status_failure
 
@@ -59,22 +61,41 @@ class SessionBridge(Bridge):
 
     def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
         url = self._parsed_url if url == self._url else url
-        return httpx2.Request(method, url, json=options.get("json"), headers=options.get("headers"))
+        message = options.get("json")
+        return httpx2.Request(
+            method,
+            url,
+            content=message and encode(message),
+            headers=options.get("headers"),
+            extensions={"id": message.get("id") if message and "method" in message else None},
+        )
 
     async def answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
+        exchange, id = current.get(), request.extensions["id"]
+        if exchange is None or (id is None and request.method != "GET"):
+            return await self._answer(request, headers)
+        with anyio.CancelScope() as scope:
+            exchange.hang_up = scope.cancel
+            if not exchange.is_abandoned:
+                response = await self._answer(request, headers)
+                exchange.hang_up = getattr(response.stream, "hang_up", exchange.hang_up)
+                return response
+        raise Failure("the request was given up")
+
+    async def _answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
         if request.method == "GET":
             return await self._open_stream(headers)
         endpoint = None
-        if request.url != self._parsed_url:  # Legacy SSE names a URL for the session's messages.
+        if request.url is not self._parsed_url:  # Legacy SSE names a URL for its messages.
             endpoint = self._message_endpoint or self._remote.at(str(request.url))
             self._message_endpoint = endpoint
         reply = await self._remote.send(request.method, request.content, headers, endpoint)
         if reply.status >= 300 and request.method == "POST":
-            id = decode(request.content).get("id")
+            id = request.extensions["id"]
             in_session = SESSION_HEADER in headers or endpoint is not None
             error = await read_refusal(reply, id, in_session=in_session)
             if endpoint is not None:
-                raise Failure(str(status_failure(reply.status)))
+                raise status_failure(reply.status)
             return httpx2.Response(200, json={"jsonrpc": "2.0", "id": id, "error": error})
         self.has_session |= endpoint is not None or SESSION_HEADER in reply.headers
         return self._response(reply, _Body(reply, self._remote))
@@ -137,6 +158,10 @@ class _Body(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._remote.finish(self._reply)
+
+    def hang_up(self) -> None:
+        with self._reply:
+            pass
 
 
 def _readable(pieces: list[bytes]) -> bytes:

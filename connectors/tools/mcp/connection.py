@@ -58,6 +58,10 @@ class Connection:
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + self._patience)
         self.task = asyncio.create_task(self._run(), context=Context())
 
+    @property
+    def is_one_post_each(self) -> bool:
+        return self.session.is_modern and not self.is_stateful
+
     async def opened(self) -> None:
         await self._settled.wait()
         if not self.is_open:
@@ -71,11 +75,15 @@ class Connection:
         try:
             return await self.session.relay(exchange)
         except asyncio.CancelledError:
+            exchange.is_abandoned = True
+            asyncio.get_running_loop().call_later(1, lambda: exchange.hang_up())
             self._doubted.set()
             raise
         except Exception as error:
             explained = self._explain(error)
-            if isinstance(explained, SessionLost):
+            if isinstance(explained, Failure) and explained.status in (400, 404, 405):
+                self.lose(SessionLost())  # Another kind of server has taken its place.
+            elif isinstance(explained, SessionLost):
                 self.lose(explained)
             raise explained from None
         finally:
@@ -140,7 +148,7 @@ class Connection:
             self._scope.deadline = math.inf
             self.is_open = self.was_open = True
             self._settled.set()
-            await (self._watch_health() if self.is_stateful else anyio.sleep_forever())
+            await (anyio.sleep_forever() if self.is_one_post_each else self._watch_health())
 
     async def _watch_health(self) -> None:
         """After a request was given up, see whether the server is slow, or wedged for good."""

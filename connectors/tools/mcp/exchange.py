@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -28,13 +28,25 @@ class Exchange:
     unanswered: str | None = None
     #: For a request that can be parked: each question, with where its answer goes.
     questions: "asyncio.Queue[tuple[Json, asyncio.Future[Json]]] | None" = None
+    #: Set when the caller has gone. Many servers never end the stream of a cancelled request.
+    is_abandoned: bool = False
+    hang_up: Callable[[], object] = lambda: None
 
     @property
     def owner(self) -> tuple[str, str | None] | None:
         return (self.caller.key, self.caller.user) if self.caller else None
 
+    @property
+    def modes(self) -> Json:
+        """The ways in which the caller can be asked. Declaring no mode means forms."""
+        declared = self.caller.peer.elicitation if self.caller and self.caller.peer else None
+        return {} if declared is None else declared or {"form": {}}
+
+    def can_ask(self, question: Json) -> bool:
+        return str(question.get("mode", "form")) in self.modes
+
     async def ask(self, question: Json) -> Json | None:
-        if self.questions is None:
+        if self.questions is None or not self.can_ask(question):
             self.unanswered = question["message"]
             return None
         answer: asyncio.Future[Json] = asyncio.get_running_loop().create_future()

@@ -36,9 +36,10 @@ class Session(ClientSession):
         if peer and peer.wants_progress:
             options["on_progress"] = exchange.progress
         if self.is_modern:
-            if peer is None:  # Nobody could answer, so let the server do without asking.
-                params["_meta"][CLIENT_CAPABILITIES_META_KEY] = {}
-            elif peer.log_level:
+            # A server that knows that nobody can answer may do without asking.
+            modes = exchange.modes
+            params["_meta"][CLIENT_CAPABILITIES_META_KEY] = {"elicitation": modes} if modes else {}
+            if peer and peer.log_level:
                 params["_meta"][LOG_LEVEL_META_KEY] = peer.log_level
         return await self._dispatcher.send_raw_request(exchange.method, params, options)
 

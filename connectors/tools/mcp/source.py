@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_ROUNDS = 20
 #: A connection that ends sooner than this is not replaced until then, unless a call needs it.
-RESTART_SECONDS = 5
+RESTART_SECONDS = 2
 
 
 async def load_sdk() -> None:
@@ -107,27 +107,24 @@ class McpSource(Source):
         seat = await self._take(forwarded, known.owner if known else None)
         touched = seat.touched
         listing = await self._list_on(seat)
-        if touched and listing.tools != self._common_tools:
+        suspect = seat in self._diverged if forwarded else listing.tools != self._common_tools
+        if touched and suspect:
             private, listing = listing, await self._list_on(await self._take(forwarded, None))
             if private.tools != listing.tools and seat.connection.is_open:
                 self._diverged.add(seat)
             else:
                 self._diverged.discard(seat)
-        self._common_tools = listing.tools
+        if not forwarded:
+            self._common_tools = listing.tools
         return listing
 
     async def _list_on(self, seat: Seat) -> Listing:
         connection, session = seat.connection, seat.connection.session
-        try:
-            entries, ttl = await answers.read_list(
-                "tools/list",
-                lambda page: connection.send(Exchange("tools/list", page)),
-                self._http.max_bytes,
-            )
-        except Failure as failure:
-            if failure.status in (400, 404, 405):  # Another kind of server has taken its place.
-                connection.lose(SessionLost())
-            raise
+        entries, ttl = await answers.read_list(
+            "tools/list",
+            lambda page: connection.send(Exchange("tools/list", page)),
+            self._http.max_bytes,
+        )
         tools, warnings = session.admit(entries)
         return Listing(tools, session.instructions, ttl, warnings)
 
@@ -155,11 +152,12 @@ class McpSource(Source):
             if answer.get("resultType") != "input_required":
                 return answer
             questions, state = answers.read_questions(answer)
-            if questions and peer:
-                raise InputRequired(questions, state)
+            for question in questions.values():
+                if not exchange.can_ask(question["params"]):
+                    exchange.unanswered = question["params"]["message"]
+                    raise SourceError("it asked the user for input, which cannot be given here")
             if questions:
-                exchange.unanswered = answers.first_question(questions)
-                return {}
+                raise InputRequired(questions, state)
             exchange.params = answers.continued(params, None, state)
             await asyncio.sleep(0.05 * round)
         raise Failure(f"it had not finished after {MAX_ROUNDS} rounds")
@@ -170,10 +168,10 @@ class McpSource(Source):
         seat = await self._take(self._forwarded(caller), self._owner(caller))
         connection, session = seat.connection, seat.connection.session
         try:
-            if not session.knows_tools and session.is_modern and not connection.is_stateful:
+            if not session.knows_tools and connection.is_one_post_each:
                 await self._learn_headers(seat)
             seat.touched = seat.owner is not None
-            if caller.peer and connection.is_stateful and not session.is_modern:
+            if exchange.modes and connection.is_stateful and not session.is_modern:
                 return await self._parking.run(exchange, connection.send(exchange))
             return await connection.send(exchange)
         except SessionLost:
