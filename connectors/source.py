@@ -2,11 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from connectors.json import Json
 from connectors.result import Result
+
+#: The W3C `traceparent` and `tracestate` of the call that this task is making, while tracing is on.
+trace_context: ContextVar[Mapping[str, str] | None] = ContextVar("trace_context", default=None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from connectors.http import Endpoint, Http, HttpError, same_origin
 from connectors.json import Json, decode, encode
 from connectors.result import Result
 from connectors.settings import revealed
-from connectors.source import Caller, Listing, Source, SourceError
+from connectors.source import Caller, Listing, Source, SourceError, trace_context
 from connectors.tools.settings import FunctionSettings, FunctionsSettings, RemoteFunctionsSettings
 
 log = logging.getLogger(__name__)
@@ -98,8 +98,9 @@ class Functions(Source):
         }
         function = {"name": name, "content": arguments}
         body = encode({"type": "tool_call", "function": function, "context": context})
+        headers = {**await self._signature(body, now), **(trace_context.get() or {})}
         try:
-            with await callback.send("POST", body, await self._signature(body, now)) as reply:
+            with await callback.send("POST", body, headers) as reply:
                 if 200 <= reply.status < 300:
                     return Result.of(await reply.text())
         except HttpError as error:
@@ -110,8 +111,8 @@ class Functions(Source):
     def _headers_for(self, function: FunctionSettings) -> Mapping[str, str]:
         return self._headers
 
-    async def _signature(self, body: bytes, now: datetime) -> dict[str, str] | None:
-        return await self._signer.headers(body, now) if self._signer else None
+    async def _signature(self, body: bytes, now: datetime) -> dict[str, str]:
+        return await self._signer.headers(body, now) if self._signer else {}
 
 
 class RemoteFunctions(Functions):

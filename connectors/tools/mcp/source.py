@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from connectors.http import Http
 from connectors.json import Json, encode
 from connectors.result import Result
-from connectors.source import Caller, InputRequired, Listing, Source, SourceError
+from connectors.source import Caller, InputRequired, Listing, Source, SourceError, trace_context
 from connectors.tools.mcp import answers
 from connectors.tools.mcp.exchange import PARKED_PREFIX, Exchange, Parking
 from connectors.tools.mcp.failure import Failure, SessionLost
@@ -129,15 +129,15 @@ class McpSource(Source):
         return Listing(tools, session.instructions, ttl, warnings)
 
     def _exchange(self, method: str, params: Json, caller: Caller) -> Exchange:
+        meta: Json = dict(trace_context.get() or ())
         if self._settings.send_context:
-            context = {
+            meta |= {
                 "toolweave/key": caller.key,
                 "toolweave/user": caller.user,
                 "toolweave/metadata": caller.metadata,
                 "toolweave/conversation_token": caller.conversation,
             }
-            params = {**params, "_meta": context}
-        return Exchange(method, params, caller)
+        return Exchange(method, {**params, "_meta": meta} if meta else params, caller)
 
     async def _complete(self, exchange: Exchange) -> Json:
         """Send a request, for as many rounds as the server wants that need no user."""
