@@ -28,8 +28,8 @@ class Backend(Protocol):
     def listed(self, values: Collection[str]) -> object:
         """The parameter of an `among` condition."""
 
-    def is_outage(self, error: Exception) -> bool:
-        """Whether any statement would have failed, and not only this one."""
+    def remedy(self, error: Exception) -> str | None:
+        """What to do about an outage. None if the error is one statement's own."""
 
     def is_lost(self, connection: Any) -> bool:
         """Whether the server has hung up."""

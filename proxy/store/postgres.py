@@ -26,8 +26,8 @@ _SETTINGS = f"""
     SET statement_timeout = '30s';
     SET idle_in_transaction_session_timeout = '30s';
 """
-#: A deadlock, and a value past a limit, are the fault of one statement.
-_NOT_OUTAGES = ("40", "54")
+#: The classes of error that are one statement's own: a deadlock, and a value past a limit.
+_OWN = ("40", "54")
 
 
 class PostgreSQL:
@@ -66,10 +66,12 @@ class PostgreSQL:
     def listed(self, values: Collection[str]) -> list[str]:
         return list(values)
 
-    def is_outage(self, error: Exception) -> bool:
-        if isinstance(error, psycopg.OperationalError):
-            return not (error.sqlstate or "").startswith(_NOT_OUTAGES)
-        return isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
+    def remedy(self, error: Exception) -> str | None:
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            return "Point `store` at the primary server."
+        if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "")[:2] not in _OWN:
+            return "Check the server, and the URL in `store`."
+        return None
 
     def is_lost(self, connection: psycopg.Connection) -> bool:
         return connection.closed

@@ -3,32 +3,50 @@
 import asyncio
 import logging
 import time
+from collections import OrderedDict, defaultdict
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import limits
-from limits.aio.storage import MemoryStorage, RedisStorage
+from limits.aio.storage import RedisStorage
 from limits.aio.strategies import FixedWindowRateLimiter
 
 from proxy.core.storage import StoreError
 
 log = logging.getLogger("toolweave.store")
 
-_REDIS_SECONDS = 0.5
-_REST_SECONDS = 2
+_REDIS_SECONDS = 1
+_REST_SECONDS = 3
 
 _parse = lru_cache(1024)(limits.parse)
 
 
+@dataclass(slots=True)
+class _Window:
+    closes: float
+    count: int = 0
+
+
 class Rates:
-    """Counts in this process. A bucket's window opens with its first request."""
+    """Counts in this process. A bucket's window opens with its first request.
+
+    The memory storage of `limits` visits every bucket on every request, and a public key has a
+    bucket for each address.
+    """
 
     def __init__(self) -> None:
-        self._here = FixedWindowRateLimiter(MemoryStorage())
+        # The windows of one rate close in the order they opened.
+        self._windows: defaultdict[str, OrderedDict[str, _Window]] = defaultdict(OrderedDict)
 
     async def hit(self, rate: str, bucket: str) -> float | None:
         """Count a request against a rate like `100/minute`. Gives the seconds to wait, if any."""
-        return await _hit(self._here, rate, bucket)
+        limit, windows, now = _parse(rate), self._windows[rate], time.monotonic()
+        while windows and next(iter(windows.values())).closes <= now:
+            windows.popitem(last=False)
+        window = windows.setdefault(bucket, _Window(now + limit.get_expiry()))
+        window.count += 1
+        return window.closes - now if window.count > limit.amount else None
 
     async def aclose(self) -> None:
         pass
@@ -43,22 +61,25 @@ class SharedRates(Rates):
         storage = RedisStorage(
             url, implementation="redispy", key_prefix="toolweave", connection_pool=pool
         )
-        self._shared = FixedWindowRateLimiter(storage)
+        self._limiter = FixedWindowRateLimiter(storage)
         self._resting_until = 0.0
 
     async def hit(self, rate: str, bucket: str) -> float | None:
-        wait = await super().hit(rate, bucket)
+        wait_here = await super().hit(rate, bucket)
         if time.monotonic() < self._resting_until:
-            return wait
+            return wait_here
         try:
             async with asyncio.timeout(_REDIS_SECONDS):
-                return await _hit(self._shared, rate, bucket)
+                if await self._limiter.hit(_parse(rate), bucket):
+                    return None
+                window = await self._limiter.get_window_stats(_parse(rate), bucket)
         except Exception as error:
             if time.monotonic() >= self._resting_until:
                 cause = str(error) or "no answer"
                 log.error("Redis failed (%s), so each worker counts rates by itself.", cause)
             self._resting_until = time.monotonic() + _REST_SECONDS
-            return wait
+            return wait_here
+        return max(window.reset_time - time.time(), 0.001)
 
     async def aclose(self) -> None:
         await self._pool.aclose()
@@ -79,11 +100,3 @@ def open_rates(url: str | None) -> Rates:
             "`rate_limit_store` is not a valid URL. Write it as redis://:PASSWORD@HOST:PORT/0, "
             "and percent-encode the password."
         ) from None
-
-
-async def _hit(limiter: FixedWindowRateLimiter, rate: str, bucket: str) -> float | None:
-    limit = _parse(rate)
-    if await limiter.hit(limit, bucket):
-        return None
-    window = await limiter.get_window_stats(limit, bucket)
-    return max(window.reset_time - time.time(), 0.001)

@@ -90,8 +90,8 @@ class Session:
             return error
         # Later lines quote the values in the statement.
         cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-        if self.backend.is_outage(error):
-            return Outage(f"The store ({self.backend.name}) is unavailable: {cause}.")
+        if remedy := self.backend.remedy(error):
+            return Outage(f"The store ({self.backend.name}) is unavailable: {cause}. {remedy}")
         return StoreError(f"The store ({self.backend.name}) failed: {cause}.")
 
 

@@ -2,8 +2,10 @@
 
 import os
 import sqlite3
+import stat
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Dialect
@@ -24,7 +26,7 @@ _SETTINGS = """
 class SQLite:
     readers = 2
     begin = "BEGIN IMMEDIATE"
-    begin_alone: tuple[str, ...] = ("PRAGMA busy_timeout = 600000", begin)
+    begin_alone: tuple[str, ...] = ("PRAGMA busy_timeout = 60000", begin)
     find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
 
     def __init__(self, path: Path) -> None:
@@ -48,8 +50,12 @@ class SQLite:
     def listed(self, values: Collection[str]) -> str:
         return dumps(list(values))
 
-    def is_outage(self, error: Exception) -> bool:
-        return isinstance(error, sqlite3.OperationalError | OSError)
+    def remedy(self, error: Exception) -> str | None:
+        if not isinstance(error, sqlite3.OperationalError | OSError):
+            return None
+        if _is_locked(error):
+            return "Stop the other program that is writing to it."
+        return "Check that its disk has room, and that this user may write to it and its folder."
 
     def is_lost(self, connection: sqlite3.Connection) -> bool:
         return False
@@ -61,8 +67,14 @@ class SQLite:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._path.touch(0o600)
         for path in (self.name, f"{self.name}-wal", f"{self.name}-shm"):
-            if os.path.isfile(path) and os.stat(path).st_mode & 0o077:
-                os.chmod(path, 0o600)
+            with suppress(FileNotFoundError):
+                mode = os.stat(path).st_mode
+                if stat.S_ISREG(mode) and mode & 0o077:
+                    os.chmod(path, 0o600)
+
+
+def _is_locked(error: Exception) -> bool:
+    return "BUSY" in getattr(error, "sqlite_errorname", "")
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
@@ -73,6 +85,6 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if "BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+            if not _is_locked(error) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)

@@ -16,6 +16,7 @@ from proxy.store.records import SqlRecords
 from proxy.store.session import Session
 from proxy.store.sqlite import SQLite
 from proxy.store.turns import SqlTurns
+from proxy.store.writer import LATER_SECONDS
 
 _SWEEP_SECONDS = 60
 
@@ -35,6 +36,7 @@ class Store:
 
     async def erase(self, user: str) -> dict[str, int]:
         """Delete a user's turns, records and calls under every key, and count each."""
+        await asyncio.sleep(5 * LATER_SECONDS)  # For the rows that other workers have queued.
         return {
             table.name: await self._database.purge(
                 table, table.c.user == tables.bounded(user), tables.has_user

@@ -15,7 +15,7 @@ T = TypeVar("T")
 #: Writes many rows of one kind.
 Bulk = Callable[[Session, list[Row]], object]
 
-_LATER_SECONDS = 0.05
+LATER_SECONDS = 0.05
 _RETRY_SECONDS = 1
 _LARGEST_BATCH = 1000
 _MOST_HELD = 50_000
@@ -59,7 +59,7 @@ class Writer:
         """Nobody waits for this, so it stays out of the commits that somebody does wait for."""
         self._later[target or object()] = _Write(bulk, row, target)
         if self._timer is None:
-            self._timer = self._loop.call_later(_LATER_SECONDS, self._release)
+            self._timer = self._loop.call_later(LATER_SECONDS, self._release)
 
     def transact(self, work: Work[T]) -> asyncio.Future[T]:
         """Do `work` atomically, after every write asked for so far."""
@@ -69,11 +69,13 @@ class Writer:
         return done
 
     async def flush(self) -> None:
-        await self.transact(lambda session: None)
+        """Wait until every write asked for so far has been tried."""
+        self._release()
+        with suppress(StoreError):  # It has been logged.
+            await self.write(lambda session, rows: None, (), "nothing")
 
     async def aclose(self) -> None:
-        with suppress(StoreError):  # It has been logged.
-            await self.flush()
+        await self.flush()
         self._task.cancel()
         if self._timer:
             self._timer.cancel()
@@ -155,4 +157,4 @@ def _merged(batch: deque[_Write]) -> tuple[Work[None], bool]:
         for bulk, rows in kinds.items():
             bulk(session, rows)
 
-    return work, len(kinds) > 1 or batch[-1].target is None
+    return work, len(kinds) > 1 or batch[0].target is None

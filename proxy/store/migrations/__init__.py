@@ -9,6 +9,8 @@ from sqlalchemy.exc import DBAPIError
 from proxy.core.storage import StoreError
 from proxy.store.session import Session
 
+VERSION_TABLE = "toolweave_version"
+
 _FOLDER = Path(__file__).parent
 # Alembic keeps its context in module globals.
 _one_at_a_time = Lock()
@@ -28,9 +30,9 @@ def migrate(session: Session) -> None:
 
 
 def _revision(session: Session) -> str | None:
-    if not session.execute(session.backend.find_table, ["alembic_version"]).fetchall():
+    if not session.execute(session.backend.find_table, [VERSION_TABLE]).fetchall():
         return None
-    rows = session.execute("SELECT version_num FROM alembic_version").fetchall()
+    rows = session.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchall()
     return str(rows[0][0]) if rows else None
 
 
