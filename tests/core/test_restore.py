@@ -249,7 +249,7 @@ class Client:
         calls = [
             call(c.function.name, c.function.arguments, c.id) for c in message.tool_calls or ()
         ]
-        return step(message.content or "", *calls) | {"content": message.content or ""}
+        return step(message.content or "", *calls)
 
 
 @pytest.mark.parametrize("seed", range(6))
