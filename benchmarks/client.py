@@ -29,6 +29,11 @@ def new_ticket() -> str:
     return str(next(_tickets))
 
 
+def prompt(workload: Workload, ticket: str) -> Json:
+    text = f"Where is my order? It was due on Monday. [ticket {ticket} of {workload.name}]"
+    return {"role": "user", "content": text}
+
+
 class Client:
     def __init__(self, url: str, workload: Workload, headers: dict[str, str] | None = None) -> None:
         self.url = url + _PATHS[workload.face]
@@ -36,7 +41,7 @@ class Client:
         self.headers = _headers(workload) | (headers or {})
         self._history = _history(workload.history)
         self._turns = 0
-        self._template = encode(self.body(self._history))
+        self._template = encode(self._body())
 
     async def __aenter__(self) -> Self:
         connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
@@ -49,16 +54,12 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.session.close()
 
-    def prompt(self, ticket: str = "$ticket") -> Json:
-        text = f"Where is my order? It was due on Monday. [ticket {ticket} of {self.workload.name}]"
-        return {"role": "user", "content": text}
-
-    def body(self, history: list[Json]) -> Json:
+    def _body(self) -> Json:
         workload = self.workload
         if workload.face == "mcp":
             return _mcp_call(workload)
         messages = "input" if workload.face == "responses" else "messages"
-        body: Json = {"model": MODEL, messages: [*history, self.prompt()]}
+        body: Json = {"model": MODEL, messages: [*self._history, prompt(workload, "$ticket")]}
         if workload.face == "messages":
             body["max_tokens"] = 1024
         if workload.stream:
@@ -90,8 +91,8 @@ class Client:
         for _ in range(self.workload.restored):
             ticket = new_ticket()
             reply = json.loads(await self.ask(ticket))
-            self._history += [self.prompt(ticket), reply["choices"][0]["message"]]
-            self._template = encode(self.body(self._history))
+            self._history += [prompt(self.workload, ticket), reply["choices"][0]["message"]]
+            self._template = encode(self._body())
             self._turns += 1
         ticket = new_ticket()
         text = text_of(await self.ask(ticket))

@@ -99,6 +99,7 @@ async def serving(
             await asyncio.to_thread(process.wait, 3)
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 async def _until_ready(server: Server, path: str) -> None:

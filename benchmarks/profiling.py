@@ -20,7 +20,8 @@ async def profile(workload: Workload, seconds: int, output: Path) -> str:
         raise BenchmarkError("py-spy was not found. Install it with `pip install py-spy`.")
     async with rigged() as rig, entered(rig, Toolweave(), workload) as entrant:
         await entrant.sample(1)
-        options = f"--duration {seconds} --rate 400 --format raw --function --nonblocking"
+        # On one core a thread that waits its turn looks busy, so only the GIL's holder is sampled.
+        options = f"--duration {seconds} --rate 200 --format raw --function --gil"
         spy = await asyncio.create_subprocess_exec(
             *f"py-spy record --pid {entrant.server.process.pid} {options}".split(),
             f"--output={output}",

@@ -23,13 +23,14 @@ class Toolweave(Contender):
 
     workers: int = 1
     env: dict[str, str] = field(default_factory=dict)
-    #: Where the tools are, if they are not beside the provider.
-    tools: Rig | None = None
+    #: Beyond the workload's own.
+    sources: Json = field(default_factory=dict)
 
     @asynccontextmanager
     async def serve(self, rig: Rig, workload: Workload) -> AsyncIterator[Server]:
         folder, port = rig.new_folder(), free_port()
-        config = _config(rig, self.tools or rig, workload)
+        config = _config(rig, workload)
+        config["sources"] |= self.sources
         _write_files(folder, workload)
         module = "benchmarks.launchers.unobserved" if workload.observed == "not" else "proxy"
         command = [sys.executable, "-m", module, "serve", "--port", port, "--workers", self.workers]
@@ -48,7 +49,7 @@ class Toolweave(Contender):
             yield await stack.enter_async_context(start())
 
 
-def _config(rig: Rig, tools: Rig, workload: Workload) -> Json:
+def _config(rig: Rig, workload: Workload) -> Json:
     provider = {"base_url": f"{rig.url}/v1", "api_key": KEY, "api": workload.provider_api}
     gateway = {"model": f"@fake/{MODEL}", "sources": ["*"], **workload.gateway}
     config: Json = {
@@ -58,7 +59,7 @@ def _config(rig: Rig, tools: Rig, workload: Workload) -> Json:
         "keys": {"benchmark": {"key": KEY}},
     }
     if workload.source:
-        config["sources"]["shop"] = _source(tools, workload)
+        config["sources"]["shop"] = source_for(rig, workload)
     if workload.source == "functions":
         config["hook_key"] = KEY
     if workload.documents:
@@ -70,7 +71,7 @@ def _config(rig: Rig, tools: Rig, workload: Workload) -> Json:
     return config
 
 
-def _source(rig: Rig, workload: Workload) -> Json:
+def source_for(rig: Rig, workload: Workload) -> Json:
     if workload.source == "stdio":
         command, *args = [*rig.fakes_command, workload.name]
         return {"command": command, "args": args, "cwd": str(ROOT)}

@@ -267,8 +267,17 @@ FLOODS = [
     STDIO.but("endless_stdio", "An endless result on stdio", flood="result"),
 ]
 FAULTY = [
-    TOOL.but(f"faulty_{source}", about, source=source, drops=0.02, words=6, pause=0.002)
-    for source, about in [("mcp", "2026-07-28"), ("handshake", "2025-11-25"), ("stdio", "stdio")]
+    Workload(
+        f"faulty_{source}",
+        "",
+        source=source,
+        tools=5,
+        calls=(replace(ORDER, tool=f"{source}_get_order"),),
+        drops=0.02,
+        words=6,
+        pause=0.002,
+    )
+    for source in ("mcp", "handshake", "stdio")
 ]
 
 TIMED = {w.name: w for w in COMPARED + [w for group in PATHS for w in group.workloads]}
