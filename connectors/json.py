@@ -9,10 +9,8 @@ Json = dict[str, Any]
 
 encode = msgspec.json.encode
 
-# An escaped backslash and a whole pair are matched first, so that only a lone half is captured.
-_SURROGATE = re.compile(
-    rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
-)
+_HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+_LONE_SURROGATE = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW))
 
 
 def decode(data: bytes | str) -> Any:
@@ -32,7 +30,8 @@ def decode(data: bytes | str) -> Any:
 
 
 def without_lone_surrogates(raw: bytes) -> bytes:
-    return _SURROGATE.sub(lambda m: rb"\ufffd" if m[1] else m[0], raw)
+    # With escaped backslashes spelt another way, every backslash that is left starts an escape.
+    return _LONE_SURROGATE.sub(rb"\\ufffd", raw.replace(b"\\\\", rb"\u005c"))
 
 
 def dumps(value: object) -> str:

@@ -44,18 +44,16 @@ class ChatRendering:
     def event(self, event: Event) -> bytes:
         if isinstance(event, Delta):
             delta = {"content": event.text} if event.text else {}
-            piece = self._choice_piece(
-                event.choice, delta | event.fields if event.fields else delta
-            )
+            piece = _piece(delta | event.fields if event.fields else delta, event.choice)
             if event.logprobs:
                 piece["logprobs"] = event.logprobs
-            return self._chunk([piece])
+            return self._open(event.choice) + self._chunk([piece])
         if isinstance(event, CallDelta):
-            delta_calls = {"tool_calls": [self._call_piece(event)]}
-            return self._chunk([self._choice_piece(event.choice, delta_calls)])
+            piece = _piece({"tool_calls": [self._call_piece(event)]}, event.choice)
+            return self._open(event.choice) + self._chunk([piece])
         if isinstance(event, ServerCall):
             return self._chunk([_piece({})], servertool=self._servertool(event))
-        return self._ending(event)
+        return b"".join(map(self._open, range(len(event.answers)))) + self._ending(event)
 
     def keep_alive(self) -> bytes:
         return self._chunk([_piece({})])
@@ -65,7 +63,7 @@ class ChatRendering:
 
     def _ending(self, finished: Finished) -> bytes:
         choices = [
-            self._choice_piece(index, {}) | {"finish_reason": answer.finish_reason}
+            _piece({}, index) | {"finish_reason": answer.finish_reason}
             for index, answer in enumerate(finished.answers)
         ]
         totals = finished.extra | self._totals(finished)
@@ -84,11 +82,12 @@ class ChatRendering:
             return shown | {"source": event.source, "result": event.output or None}
         return shown
 
-    def _choice_piece(self, index: int, delta: Json) -> Json:
-        if index not in self._opened_choices:
-            self._opened_choices.add(index)
-            delta = {"role": "assistant", **delta}
-        return _piece(delta, index)
+    def _open(self, choice: int) -> bytes:
+        """The role comes alone: the OpenAI SDK counts a choice's first chunk twice."""
+        if choice in self._opened_choices:
+            return b""
+        self._opened_choices.add(choice)
+        return self._chunk([_piece({"role": "assistant"}, choice)])
 
     def _call_piece(self, event: CallDelta) -> Json:
         call = event.call.as_chat()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qsl, quote
+from urllib.parse import parse_qsl
 
 from starlette.types import Receive, Scope, Send
 
@@ -10,8 +10,6 @@ from connectors.json import Json, decode, deeper_than, encode
 from proxy.core.deployment import Deployment
 from proxy.core.errors import ProxyError, invalid
 from proxy.core.policy import Key
-
-_PRINTABLE = bytes(range(0x20, 0x7F))
 
 
 class HungUp(Exception):
@@ -49,8 +47,7 @@ class Exchange:
         return str(self.scope["path_params"][name])
 
     def add_header(self, name: bytes, value: str) -> None:
-        """What a header cannot hold is percent-encoded."""
-        self.reply_headers.append((name, quote(value.strip(), _PRINTABLE).encode()))
+        self.reply_headers.append((name, value.strip().encode()))
 
     async def read(self) -> bytes:
         limit, chunks, size = self.key.max_body_bytes, [], 0

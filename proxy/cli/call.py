@@ -12,7 +12,7 @@ async def call_tool(
     config: Config, gateway: str | None, name: str, arguments: str, user: str | None
 ) -> int:
     gateway = choose_gateway(config, gateway)
-    async with connected(config, stored=True) as deployment:
+    async with connected(config, stored=True, gateway=gateway) as deployment:
         tools = await server_tools(deployment, gateway, user)
         if tools.toolset.find(name) is None:
             fix = suggestion(name, [tool.name for tool in tools.toolset.offered()])

@@ -21,7 +21,9 @@ def run_chat(config: Config, model: str | None, message: str | None) -> int:
     # The prompt blocks between runs of the loop, so Ctrl-C and line editing work as usual.
     with asyncio.Runner() as runner:
         stack = AsyncExitStack()
-        deployment = runner.run(stack.enter_async_context(connected(config, stored=True)))
+        deployment = runner.run(
+            stack.enter_async_context(connected(config, stored=True, gateway=model))
+        )
         try:
             deployment.route(deployment.local_key, model)
             conversation = Conversation(deployment, {"model": model, "stream": True})

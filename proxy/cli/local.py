@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from connectors.source import Caller
 from proxy.cli.terminal import err, plain
 from proxy.config.errors import suggestion
+from proxy.config.references import sources_of
 from proxy.config.schema import Config
 from proxy.core.deployment import Deployment
 from proxy.core.errors import invalid
@@ -17,8 +18,13 @@ from proxy.runtime import open_runtime
 
 
 @asynccontextmanager
-async def connected(config: Config, *, stored: bool) -> AsyncIterator[Deployment]:
-    """Without `stored`, sources are seen as at a first start, and the store is left alone."""
+async def connected(
+    config: Config, *, stored: bool, gateway: str | None = None
+) -> AsyncIterator[Deployment]:
+    """Without `stored`, the store is left alone. With a `gateway`, only its sources start."""
+    if gateway in config.gateways:
+        needed = sources_of(config.gateways[gateway], config.sources)
+        config = config.model_copy(update={"sources": {n: config.sources[n] for n in needed}})
     # The commands say what went wrong themselves.
     logging.basicConfig(level=logging.CRITICAL)
     async with open_runtime(config, scratch=not stored) as runtime:

@@ -9,7 +9,7 @@ from proxy.core.namespace import token_cost
 
 async def show_tools(config: Config, name: str | None) -> int:
     names = [choose_gateway(config, name)] if name or not config.gateways else config.gateways
-    async with connected(config, stored=False) as deployment:
+    async with connected(config, stored=False, gateway=name) as deployment:
         for name in names:
             gateway = deployment.gateways[name]
             tools = await server_tools(deployment, name)
