@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work when run, to keep the others quick."""
 
 import asyncio
+import io
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -212,6 +213,8 @@ def main() -> None:
     from proxy.config.errors import ConfigError
     from proxy.core.errors import EXPECTED
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal takes Unicode.
     try:
         app(prog_name="toolweave")
     except (ConfigError, *EXPECTED) as mistake:

@@ -14,6 +14,8 @@ from proxy.config.errors import ConfigError
 # the path "C:\Programs" as "C:Programs" instead of refusing it.
 _COMMENT = r"//[^\n]*+|/\*(?s:.*?)\*/"
 _NOT_JSON = re.compile(rf'("(?:[^"\\]|\\.)*+")|{_COMMENT}|,(?=(?:\s|{_COMMENT})*+[\]}}])')
+# Pasted from a web page. In an indent or around a colon, it would be read as part of a name.
+_NO_BREAK_SPACE = re.compile(r'^[ -]*\xa0|^[ -]*[\w"-]+:\xa0', re.MULTILINE)
 
 
 class _Loader(yaml.SafeLoader):
@@ -46,6 +48,11 @@ def read_file(path: Path, *, as_json: bool = False) -> Any:
     """Raises `ConfigError`, which never quotes the file: the line may hold a secret."""
     try:
         text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise ValueError("is empty")
+        if spaced := _NO_BREAK_SPACE.search(text):
+            line = text.count("\n", 0, spaced.end()) + 1
+            raise ValueError(f"line {line}: has a no-break space; type an ordinary one")
         if as_json or path.suffix.lower() in (".json", ".jsonc"):
             return json.loads(_NOT_JSON.sub(_blank, text), object_pairs_hook=_without_repeats)
         return yaml.load(text, _Loader)

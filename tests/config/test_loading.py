@@ -69,18 +69,30 @@ def test_variables_expand_in_values(load, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("max_steps", "max_step"), "gateways.café.max_step: unknown key. Did you mean `max_steps`"),
-        (CLEAN.replace("providers", "Providers"), "Providers: unknown key. Did you mean `providers`"),
+        (
+            CLEAN.replace("max_steps", "max_step"),
+            "gateways.café.max_step: unknown key. Did you mean `max_steps`",
+        ),
+        (
+            CLEAN.replace("providers", "Providers"),
+            "Providers: unknown key. Did you mean `providers`",
+        ),
         (CLEAN.replace("command", "comand"), "sources.files: a source needs exactly one of"),
         (CLEAN.replace("args", "arg"), "sources.files.arg: unknown key. Did you mean `args`"),
-        (CLEAN.replace("0123", "1.10"), "sources.files.args.2: expected text; put the value in quotes"),
+        (
+            CLEAN.replace("0123", "1.10"),
+            "sources.files.args.2: expected text; put the value in quotes",
+        ),
         (CLEAN.replace("[files]", "[file]"), "there is no source `file`. Did you mean `files`"),
         (CLEAN.replace("[files]", "files"), "gateways.café.sources: expected a list"),
         (CLEAN.replace("@local", "@locl"), "gateways.café.model: there is no provider `locl`"),
         (CLEAN.replace("@local/", ""), 'expected "@provider/model"'),
         (CLEAN.replace('"@local/llama3.2"', "@local/llama3.2"), "line 7, column 12"),
         (CLEAN.replace("http://", ""), "providers.local.base_url: expected a URL"),
-        (CLEAN.replace("Répondez", "${TW_UNSET}"), "instructions: the variable TW_UNSET is not set"),
+        (
+            CLEAN.replace("Répondez", "${TW_UNSET}"),
+            "instructions: the variable TW_UNSET is not set",
+        ),
         (CLEAN.replace("Répondez", "${not closed"), "write `${NAME}`"),
         (CLEAN.replace("    max_steps", "\tmax_steps"), "not tabs"),
         (CLEAN + "    max_steps: 4\n", "line 11, column 5: `max_steps` is given twice"),
@@ -95,6 +107,9 @@ def test_variables_expand_in_values(load, monkeypatch):
         (CLEAN + "store: mysql://db", "store: expected `sqlite:///FILE`"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (CLEAN.encode("cp1252"), "save it as UTF-8"),
+        (CLEAN.replace("    max_steps", "\xa0   max_steps"), "line 10: has a no-break space"),
+        (CLEAN.replace("max_steps: ", "max_steps:\xa0"), "line 10: has a no-break space"),
+        ("\n", "is empty"),
         ("- a", "expected a mapping"),
         ("mcpServers: {}", "--mcp-config"),
     ],
@@ -108,7 +123,9 @@ def test_a_mistake_is_reported_with_its_place_and_fix(load, content, message):
     assert "toolweave.yaml" in str(mistake.value)
 
 
-@pytest.mark.parametrize("line", ["hook_key: [s3cret]", 'hook_key: "s3cret', "store: x://u:s3cret@h"])
+@pytest.mark.parametrize(
+    "line", ["hook_key: [s3cret]", 'hook_key: "s3cret', "store: x://u:s3cret@h"]
+)
 def test_a_mistake_never_quotes_a_secret(load, line):
     with pytest.raises(ConfigError) as mistake:
         load(line)
