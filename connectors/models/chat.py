@@ -28,5 +28,6 @@ class ChatModel:
 
     def step(self, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
         body = chat_request(self.name, prompt, self.settings)
-        answer = ChatReply(self.upstream.failures, self.upstream.max_bytes)
+        late_state = self.settings.resolved_profile.late_state
+        answer = ChatReply(self.upstream.failures, self.upstream.max_bytes, late_state=late_state)
         return self.upstream.step(body, answer, prompt.stream)

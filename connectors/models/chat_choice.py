@@ -8,37 +8,42 @@ from connectors.models.calls import Calls
 from connectors.models.fragments import merge, merge_blocks
 from connectors.toolset import Call
 
-_ASSEMBLED = frozenset(("role", "content", "tool_calls", "index"))
 _CALL_FIELDS = frozenset(("index", "id", "type", "function", "custom"))
 #: Fields that clients keep, so they are no reason to store a turn.
 _STANDARD = frozenset(("refusal", "annotations", "audio", "function_call", "name"))
 
 
 class Choice:
-    def __init__(self, index: int) -> None:
+    def __init__(self, index: int, *, late_state: bool) -> None:
         self.index = index
+        self._late_state = late_state
         #: What has arrived since the last flush.
         self.new_text: list[str] = []
         self._new_fields: list[Json] = []
         self._new_logprobs: list[Json] = []
         self._deltas: list[Delta] = []
-        self._blocks: list[Json] | None = None
+        #: The content, once any of it has come as a list.
+        self.blocks: list[Json] = []
         self._calls: Calls | None = None
         self._has_state = False
         self._whole = False
         self.finish_reason: str | None = None
 
-    def add(self, delta: Json, logprobs: Json | None, *, whole: bool) -> None:
-        content = delta.get("content")
-        if content and isinstance(content, list) and self._blocks is None:
-            before = "".join([sent.text for sent in self._deltas] + self.new_text)
-            self._blocks = [{"type": "text", "text": before}] if before else []
+    def add(self, delta: Json, logprobs: Json | None = None, *, whole: bool = False) -> None:
         self._whole |= whole
-        if content:
-            self._add_content(content)
-        for fragment in delta.get("tool_calls") or ():
-            self._add_call(fragment, whole)
-        if fields := {k: v for k, v in delta.items() if v and k not in _ASSEMBLED}:
+        fields = {}
+        for name, value in delta.items():
+            if not value or name in ("role", "index"):
+                continue
+            if name == "content":
+                self._add_content(value)
+            elif name == "tool_calls":
+                for fragment in value:
+                    self._add_call(fragment, whole)
+            else:
+                fields[name] = value
+                self._has_state |= name not in _STANDARD
+        if fields:
             self._new_fields.append(fields)
         if logprobs:
             self._new_logprobs.append({**logprobs})
@@ -47,20 +52,17 @@ class Choice:
     def is_empty(self) -> bool:
         return not (self._deltas or any(self.new_text) or self._calls)
 
-    @property
-    def takes_plain_text(self) -> bool:
-        return self._blocks is None
-
     def flush(self) -> list[ModelEvent]:
-        events: list[ModelEvent] = []
-        text = "".join(self.new_text)
+        delta = Delta("".join(self.new_text), None, None, self.index)
         self.new_text.clear()
-        if text or self._new_fields or self._new_logprobs:
-            fields, logprobs = merge(self._new_fields), merge(self._new_logprobs)
-            self._new_fields, self._new_logprobs = [], []
-            self._deltas.append(Delta(text, fields or None, logprobs or None, self.index))
-            events.append(self._deltas[-1])
-            self._has_state |= not _STANDARD.issuperset(fields)
+        if self._new_fields:
+            delta.fields, self._new_fields = merge(self._new_fields), []
+        if self._new_logprobs:
+            delta.logprobs, self._new_logprobs = merge(self._new_logprobs), []
+        events: list[ModelEvent] = []
+        if delta.text or delta.fields or delta.logprobs:
+            self._deltas.append(delta)
+            events.append(delta)
         if self._calls:
             events += self._call_deltas(self._calls.news())
         return events
@@ -75,8 +77,8 @@ class Choice:
         message.pop("annotations", None)
         if isinstance(fields.get("audio"), dict):
             message["audio"] = {"id": fields["audio"].get("id")}
-        if self._blocks:
-            message["content"] = self._blocks if self._whole else merge_blocks(self._blocks)
+        if self.blocks:
+            message["content"] = self.blocks if self._whole else merge_blocks(self.blocks)
         calls = []
         if self._calls:
             events += self._call_deltas(self._calls.finish(cut_off=reason == "length"))
@@ -88,24 +90,26 @@ class Choice:
         return events, step
 
     def _add_content(self, content: Any) -> None:
-        if isinstance(content, list):
-            blocks = [{"type": "text", "text": b} if isinstance(b, str) else b for b in content]
-            self._has_state |= any(block.get("type") != "text" for block in blocks)
-            self.new_text.append(text_of([b for b in blocks if b.get("type") == "text"]))
-        elif isinstance(content, str):
-            blocks = [{"type": "text", "text": content}]
+        if isinstance(content, str):
             self.new_text.append(content)
-        else:
-            raise TypeError("content is neither text nor blocks")
-        if self._blocks is not None:
-            self._blocks += blocks
+            if self.blocks:
+                self.blocks.append(_text_block(content))
+            return
+        listed = content if isinstance(content, list) else [content]
+        blocks = [_text_block(each) if isinstance(each, str) else {**each} for each in listed]
+        if not self.blocks and (before := "".join([d.text for d in self._deltas] + self.new_text)):
+            self.blocks.append(_text_block(before))
+        self.blocks += blocks
+        texts = [block for block in blocks if block.get("type") == "text"]
+        self.new_text.append(text_of(texts))
+        self._has_state |= len(texts) < len(blocks)
 
     def _add_call(self, fragment: Json, whole: bool) -> None:
         self._calls = self._calls or Calls()
         kind = "custom" if fragment.get("custom") else "function"
         body = fragment.get(kind) or {}
         state = {k: v for k, v in fragment.items() if v and k not in _CALL_FIELDS}
-        self._has_state |= bool(state)
+        self._has_state |= bool(state) or self._late_state
         self._calls.add(
             fragment.get("index"),
             None if fragment.get("id") is None else str(fragment["id"]),
@@ -118,3 +122,7 @@ class Choice:
 
     def _call_deltas(self, news: list[tuple[int, Call]]) -> list[CallDelta]:
         return [CallDelta(place, call, self._has_state, self.index) for place, call in news]
+
+
+def _text_block(text: str) -> Json:
+    return {"type": "text", "text": text}

@@ -23,40 +23,32 @@ _CHUNK_BYTES = 16
 _MAX_CHOICES = 1024
 
 
-class _Text(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    content: str
-    role: str | None = None
-    refusal: None = None
-    tool_calls: None = None
-    reasoning: None = None
-    reasoning_content: None = None
-
-
-class _TextChoice(msgspec.Struct, gc=False):
-    delta: _Text
+class _PlainChoice(msgspec.Struct, gc=False):
+    delta: Json
     index: Literal[0] = 0
     finish_reason: None = None
     logprobs: None = None
     error: None = None
 
 
-class _TextChunk(msgspec.Struct, gc=False):
-    """Nearly every chunk is text and nothing more. Those that are not fail to decode as this."""
+class _PlainChunk(msgspec.Struct, gc=False):
+    """Nearly every chunk is one delta and no other news. The rest fail to decode as this."""
 
-    choices: tuple[_TextChoice]
+    choices: tuple[_PlainChoice]
     usage: None = None
     error: None = None
 
 
-_decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
+_decode_plain = msgspec.json.Decoder(_PlainChunk).decode
 
 
 class ChatReply:
     """An `Assembly`."""
 
-    def __init__(self, failures: Failures, max_bytes: int) -> None:
+    def __init__(self, failures: Failures, max_bytes: int, *, late_state: bool = False) -> None:
         self._failures = failures
         self._max_bytes = max_bytes
+        self._late_state = late_state
         self._size = 0
         self._choices: dict[int, Choice] = {}
         self._usage: Json | None = None
@@ -69,25 +61,12 @@ class ChatReply:
         return bool(choices) and (self.done or all(choice.finish_reason for choice in choices))
 
     def feed(self, batch: list[bytes]) -> None:
-        plain = self._plain_text()
-        size = self._size + _CHUNK_BYTES * len(batch)
-        for data in batch:
-            if plain is not None:
-                try:
-                    text = _decode_text_chunk(data).choices[0].delta.content
-                except (ValueError, RecursionError):
-                    pass
-                else:
-                    plain.append(text)
-                    size += len(text)
-                    continue
-            if data == b"[DONE]":
-                self.done = True
-                break
-            size += self._add(data)
-            plain = self._plain_text()
-        self._size = size
-        if size > self._max_bytes:
+        try:
+            self._size += _CHUNK_BYTES * len(batch) + self._add_batch(batch)
+        except (ValueError, TypeError, AttributeError, IndexError):
+            what = "its reply is not a chat completion (check its `base_url` and `api`)"
+            raise self._failures.broken(what) from None
+        if self._size > self._max_bytes:
             raise TooLargeError(self._max_bytes)
 
     def flush(self) -> list[ModelEvent]:
@@ -102,18 +81,27 @@ class ChatReply:
         step.usage, step.extra = self._usage, self._extra
         return [event for events, _ in ends for event in events], step
 
-    def _plain_text(self) -> list[str] | None:
-        first = self._choices.get(0)
-        return first.new_text if first and first.takes_plain_text else None
-
-    def _add(self, data: bytes) -> int:
-        """Take any chunk, and say how much of it is kept."""
-        try:
-            return self._add_chunk(decode(data))
-        except (ValueError, TypeError, AttributeError, IndexError):
-            raise self._failures.broken(
-                "its reply is not a chat completion (check its `base_url` and `api`)"
-            ) from None
+    def _add_batch(self, batch: list[bytes]) -> int:
+        """Says about how many bytes are kept."""
+        size, first = 0, self._choices.get(0)
+        for data in batch:
+            if data == b"[DONE]":
+                self.done = True
+                break
+            try:
+                delta = first and _decode_plain(data).choices[0].delta
+            except (ValueError, RecursionError):
+                delta = None
+            if not (first and delta):
+                size += self._add_chunk(decode(data))
+                first = self._choices.get(0)
+            elif len(delta) == 1 and type(text := delta.get("content")) is str and not first.blocks:
+                first.new_text.append(text)
+                size += len(text)
+            else:
+                first.add(delta)
+                size += len(encode(delta))
+        return size
 
     def _add_chunk(self, chunk: Json) -> int:
         if chunk.get("error") or ("message" in chunk and not chunk.get("choices")):
@@ -128,7 +116,7 @@ class ChatReply:
             self._add_usage(given.get("usage"))
             index = place if given.get("index") is None else range(_MAX_CHOICES)[given["index"]]
             if (choice := self._choices.get(index)) is None:
-                choice = self._choices[index] = Choice(index)
+                choice = self._choices[index] = Choice(index, late_state=self._late_state)
             # Some providers send both: a `message` that repeats the deltas, or an empty `delta`.
             delta, message = given.get("delta") or {}, given.get("message")
             whole = bool(message and choice.is_empty and _says_nothing(delta))

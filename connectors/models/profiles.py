@@ -35,6 +35,8 @@ class Profile(Settings):
     #: Stand-ins for the state that it demands, which another model's steps lack.
     assistant_defaults: Json = Field(default_factory=dict)
     first_call_defaults: Json = Field(default_factory=dict)
+    #: Whether state may follow the calls of a stream, too late to decide on storing them.
+    late_state: bool = False
     #: The role of the message in which it takes a tool's images and audio.
     media_role: Literal["user", "tool"] = "user"
 
@@ -89,7 +91,7 @@ PROFILES: dict[str, Json] = {
         "developer_role": False,
         "keep_in_history": ["reasoning", "function_call"],
     },
-    "openrouter": {},
+    "openrouter": {"late_state": True},
     "vllm": {
         "developer_role": False,
         "keep_in_history": ["name", "reasoning", "reasoning_content", "thinking"],

@@ -13,6 +13,7 @@ from connectors.models.profiles import PROFILES, Profile
 from connectors.models.settings import ProviderSettings
 from fakes.provider import call, failure, step
 from fakes.running import client_tool, tool_result, user
+from fakes.streams import DONE, delta, sse, tc
 
 SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
 FORCED = {"type": "function", "function": {"name": "g"}}
@@ -103,6 +104,16 @@ def test_state_that_a_client_drops_is_restored_without_server_tools(start, provi
     history = [user("Hello"), step(call("mine", id=mine.id)), tool_result(mine.id, "ok")]
     proxy.chat(history, tools=[client_tool("mine")])
     assert provider.messages[1] == original
+
+
+def test_state_that_follows_a_streamed_call_is_restored(start_with, provider):
+    details = [{"type": "reasoning.encrypted", "data": "c2ln"}]
+    chunks = [tc("mine", "{}", index=0, id="a"), delta("tool_calls", reasoning_details=details)]
+    provider.will(sse(*chunks, DONE, pause=0.05), "Done.")
+    proxy = start_with(profile="openrouter")
+    [mine] = proxy.chat(stream=True, tools=[client_tool("mine")]).choices[0].message.tool_calls
+    proxy.chat([user("Hello"), step(call("mine", id=mine.id)), tool_result(mine.id, "ok")])
+    assert provider.messages[1] == step(call("mine", id="a"), reasoning_details=details)
 
 
 STATE = {"reasoning_content": "a", "reasoning": "b", "reasoning_details": [{"type": "c"}]}
