@@ -1,5 +1,7 @@
 """Reads server-sent events from bytes that arrive in any pieces."""
 
+_LF = ord("\n")  # A byte is found faster by its number.
+
 
 class EventReader:
     """Gives the `data` of each event. Comments, other fields and empty events are skipped."""
@@ -37,7 +39,7 @@ class EventReader:
 
 
 def _data(event: bytes) -> bytes:
-    if event.startswith(b"data: ") and b"\n" not in event:
+    if event[:6] == b"data: " and _LF not in event:
         return event[6:].strip()
     lines = event.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     return b"\n".join(line[5:].strip() for line in lines if line.startswith(b"data:")).strip()
