@@ -177,6 +177,8 @@ def _serve_stdio(quirks):
         if "TALLY" in os.environ:
             with open(os.environ["TALLY"], "a") as tally:
                 print(os.getpid(), message["method"], file=tally)
+        if "dots" in quirks:
+            print("working...", end="")
         if (text := answer(message)) is not None:
             print(text, end="\r\n" if "crlf" in quirks else "\n", flush=True)
         elif message["params"]["name"] == "vanish":

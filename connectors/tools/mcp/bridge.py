@@ -60,14 +60,14 @@ class SessionBridge(Bridge):
         self._listener: asyncio.Task[Any] | None = None
 
     def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
-        url = self._parsed_url if url == self._url else url
-        message = options.get("json")
+        is_main, message = url == self._url, options.get("json")
+        id = message.get("id") if message and "method" in message else None
         return httpx2.Request(
             method,
-            url,
+            self._parsed_url if is_main else url,
             content=message and encode(message),
             headers=options.get("headers"),
-            extensions={"id": message.get("id") if message and "method" in message else None},
+            extensions={"id": id, "is_main": is_main},
         )
 
     async def answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
@@ -86,7 +86,7 @@ class SessionBridge(Bridge):
         if request.method == "GET":
             return await self._open_stream(headers)
         endpoint = None
-        if request.url is not self._parsed_url:  # Legacy SSE names a URL for its messages.
+        if not request.extensions["is_main"]:  # Legacy SSE names a URL for its messages.
             endpoint = self._message_endpoint or self._remote.at(str(request.url))
             self._message_endpoint = endpoint
         reply = await self._remote.send(request.method, request.content, headers, endpoint)
@@ -128,7 +128,10 @@ class SessionBridge(Bridge):
 
 
 class _Body(httpx2.AsyncByteStream):
-    """A reply in whole lines, capped. With `on_flood` it is endless, and each line is capped."""
+    """A reply, capped. With `on_flood` it is endless, and each line is capped.
+
+    It comes in whole lines, to be mended: the SDK refuses a whole message for half an emoji.
+    """
 
     def __init__(
         self, reply: Reply, remote: Remote, on_flood: Callable[[Failure], None] | None = None
@@ -148,13 +151,13 @@ class _Body(httpx2.AsyncByteStream):
                         self._on_flood(Failure(str(error)))
                     raise error
                 if end := max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1:
-                    yield _readable([*pending, chunk[:end]])
+                    yield without_lone_surrogates(b"".join([*pending, chunk[:end]]))
                     pending.clear()
                     size = len(chunk) - end if self._on_flood else size
                 pending.append(chunk[end:])
         except HttpError as error:
             raise Carried(str(error)) from error
-        yield _readable(pending)
+        yield without_lone_surrogates(b"".join(pending))
 
     async def aclose(self) -> None:
         self._remote.finish(self._reply)
@@ -162,9 +165,3 @@ class _Body(httpx2.AsyncByteStream):
     def hang_up(self) -> None:
         with self._reply:
             pass
-
-
-def _readable(pieces: list[bytes]) -> bytes:
-    """The SDK's parser refuses a whole message for half an emoji."""
-    data = b"".join(pieces)
-    return without_lone_surrogates(data) if b"\\ud" in data or b"\\uD" in data else data

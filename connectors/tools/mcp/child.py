@@ -18,10 +18,10 @@ import anyio
 from mcp.client.stdio import get_default_environment
 from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_adapter
 
 from connectors.http import TooLargeError
-from connectors.json import decode
+from connectors.json import decode, without_lone_surrogates
 from connectors.settings import revealed
 from connectors.tools.mcp.failure import Failure, SessionLost, redact
 from connectors.tools.settings import McpStdioSettings
@@ -110,9 +110,8 @@ class Child:
                 if not (line := await self._stdout.readline()):
                     self._on_lost(await self._explain_exit())
                     raise anyio.ClosedResourceError
-                with suppress(ValueError):  # Banners and stray prints.
-                    message = decode(line.decode("utf-8-sig", "replace"))
-                    return SessionMessage(jsonrpc_message_adapter.validate_python(message))
+                if message := _read_message(line):
+                    return SessionMessage(message)
                 skipped += max(len(line), 256)  # Short lines cost more than their size.
         self._on_lost(Failure(str(TooLargeError(self._max_bytes))))
         raise anyio.ClosedResourceError
@@ -164,3 +163,17 @@ class Child:
             self._last_words.append(text[-8000:])
             if log.isEnabledFor(logging.DEBUG):
                 log.debug("Source %r wrote: %r", self._name, redact(text, self._secrets))
+
+
+def _read_message(line: bytes) -> JSONRPCMessage | None:
+    """Banners and stray prints are skipped, also when one lacks its line break."""
+    text = without_lone_surrogates(line[line.find(b"{") :]).decode(errors="replace")
+    with suppress(ValueError):
+        return jsonrpc_message_adapter.validate_json(text, by_name=False)
+    with suppress(ValueError):
+        match decode(text):
+            case {"jsonrpc": _, "id": int(id), **rest} if "method" not in rest:
+                # Or its request would wait for the timeout.
+                error = ErrorData(code=PARSE_ERROR, message="Malformed answer")
+                return JSONRPCError(jsonrpc="2.0", id=id, error=error)
+    return None

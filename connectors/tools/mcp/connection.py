@@ -27,6 +27,7 @@ from connectors.tools.mcp.stateless import NOT_MCP
 
 #: How long a server may take to greet us or answer a ping, unless its `timeout` is longer.
 PATIENCE_SECONDS = 60
+NO_COMMON_VERSION = "it speaks no protocol version that Toolweave does"
 CLIENT = types.Implementation(name="toolweave", version="1")
 CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools", "prompts", "resources")}
 
@@ -224,11 +225,13 @@ class Connection:
                 return self._explain(error.__cause__)
             case ConnectionClosedError():
                 return Failure(str(self._failure or "the connection was lost"))
+            case MCPError(code=types.UNSUPPORTED_PROTOCOL_VERSION):
+                return SessionLost(NO_COMMON_VERSION)
             case MCPError() if error.code != types.PARSE_ERROR:
                 text = redact(error.message, self._dialer.secrets(self._forwarded))
                 return RefusedError(cut(text, 2000), error.code, error.data)
             case RuntimeError() if "protocol version" in str(error):
-                return Failure("it speaks no protocol version that we know")
+                return Failure(NO_COMMON_VERSION)
         return Failure(NOT_MCP)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Protocol
 
+from mcp_types import INVALID_PARAMS
 from yarl import URL
 
 from connectors.http import Endpoint, Http, HttpError, Reply, same_origin
@@ -13,7 +14,6 @@ from connectors.json import Json, decode
 from connectors.tools.mcp.failure import Failure, SessionLost
 
 MAX_REDIRECTS = 5
-UNSUPPORTED_VERSION, INVALID_PARAMS = -32022, -32602
 _ABOUT_SESSION = re.compile(rb"session|not initiali[sz]ed|protocol version", re.IGNORECASE)
 
 
@@ -116,8 +116,6 @@ async def read_refusal(reply: Reply, request_id: object, *, in_session: bool) ->
         about_session = _ABOUT_SESSION.search(body)
         if (about_session or not error) if in_session else (about_session and not error):
             raise SessionLost
-        if error.get("code") == UNSUPPORTED_VERSION:
-            raise SessionLost("it does not support our protocol version")
     if not error or reply.status in (401, 403):
         raise status_failure(reply.status)
     return error

@@ -71,7 +71,8 @@ class McpSource(Source):
         try:
             return answers.as_result(await self._complete(exchange), exchange.unanswered)
         except Failure as failure:
-            raise SourceError.of_call(str(failure), sent=failure.sent) from None
+            begun = failure.sent or "requestState" in exchange.params
+            raise SourceError.of_call(str(failure), sent=begun) from None
         except SourceError:
             if exchange.unanswered is None:
                 raise
