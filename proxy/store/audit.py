@@ -17,8 +17,9 @@ from sqlalchemy import (
     tuple_,
 )
 
+from proxy.store.clauses import Upsert
 from proxy.store.database import Database
-from proxy.store.session import Row, Session, upsert
+from proxy.store.session import Row, Session
 from proxy.store.tables import bounded, calls, changes, has_user, usage
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class Page(Generic[T]):
 
 _ADD_CALLS = insert(calls).values(dict.fromkeys(Call._fields, "")).inline()
 _ADD_CHANGES = insert(changes).values(dict.fromkeys(Change._fields, "")).inline()
-_ADD_USAGE = upsert(usage, lambda old, new: old + new)
+_ADD_USAGE = Upsert(usage, lambda old, new: old + new)
 
 
 class Audit:

@@ -17,17 +17,17 @@ _ROWS_PER_DELETE = 500
 class Database:
     def __init__(self, backend: Backend) -> None:
         self.writer = Writer(Threads(backend, 1, _DEADLINE))
-        self.readers = Threads(backend, backend.readers, _DEADLINE)
+        self._readers = Threads(backend, backend.readers, _DEADLINE)
         # An admin's slow question must not hold up a request's quick one.
         self._reporter = Threads(backend, 1, _REPORT_DEADLINE)
 
     async def read(self, query: ClauseElement, **values: object) -> list[Row]:
-        return await self.readers.run(lambda session: session.rows(query, **values))
+        return await self._readers.read(lambda session: session.rows(query, **values))
 
     async def report(self, query: ClauseElement) -> list[Row]:
         """A read that may be slow, and that sees this process's queued writes."""
         await self.writer.flush()
-        return await self._reporter.run(lambda session: session.rows(query))
+        return await self._reporter.read(lambda session: session.rows(query))
 
     async def purge(self, table: Table, *conditions: ColumnExpressionArgument[bool]) -> int:
         """Delete and count rows, a few at a time, so that other writes get their turn."""
@@ -44,4 +44,4 @@ class Database:
             await asyncio.sleep(0.02)
 
     async def aclose(self) -> None:
-        await asyncio.gather(self.writer.aclose(), self.readers.aclose(), self._reporter.aclose())
+        await asyncio.gather(self.writer.aclose(), self._readers.aclose(), self._reporter.aclose())

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from sqlalchemy import delete, select, true, update
 
 from proxy.store.audit import Change, log_change
+from proxy.store.clauses import Upsert
 from proxy.store.database import Database
-from proxy.store.session import Session, upsert
+from proxy.store.session import Session
 from proxy.store.tables import entries, revision
 
 _REVISION = select(revision)
 # One statement, so that the entries are those of that revision.
 _ALL = select(revision, entries).select_from(revision.outerjoin(entries, true()))
-_PUT = upsert(entries)
+_PUT = Upsert(entries)
 
 
 @dataclass(frozen=True, slots=True)

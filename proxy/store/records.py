@@ -6,8 +6,9 @@ import time
 from sqlalchemy import bindparam, delete, select
 
 from proxy.core.storage import Record
+from proxy.store.clauses import Upsert, among
 from proxy.store.database import Database
-from proxy.store.session import Row, Session, among, upsert
+from proxy.store.session import Row, Session
 from proxy.store.tables import bounded, records
 
 _live = records.c.expires > bindparam("now")
@@ -15,11 +16,11 @@ _live = records.c.expires > bindparam("now")
 _GET = select(records.c.value).where(records.c.name == bindparam("name"), _live)
 _SCAN = (
     select(records.c.name, records.c.value)
-    .where(records.c.name.between(bindparam("first"), bindparam("last")), _live)
+    .where(records.c.name >= bindparam("first"), records.c.name <= bindparam("last"), _live)
     .order_by(records.c.name)
 )
-_PUT = upsert(records)
-_ADD = upsert(records, where=records.c.expires <= bindparam("now"))
+_PUT = Upsert(records)
+_ADD = Upsert(records, where=records.c.expires <= bindparam("now"))
 _DELETE = delete(records).where(among(records.c.name, "names"))
 
 

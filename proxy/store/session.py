@@ -7,14 +7,12 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import ClauseElement, Column, ColumnElement, Dialect, Table, bindparam
-from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.ext.compiler import compiles
+from sqlalchemy import Dialect
 from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
 
 from proxy.core.storage import StoreError
 from proxy.store.backend import Backend
+from proxy.store.clauses import Statement
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -49,14 +47,14 @@ class Session:
             raise self._explained(error) from None
         return value
 
-    def rows(self, query: ClauseElement, **values: object) -> list[Row]:
+    def rows(self, query: Statement, **values: object) -> list[Row]:
         return cast(list[Row], self._run(query, values).fetchall())
 
-    def change(self, statement: ClauseElement, **values: object) -> int:
+    def change(self, statement: Statement, **values: object) -> int:
         """Counts the rows that changed."""
         return cast(int, self._run(statement, values).rowcount)
 
-    def insert(self, statement: ClauseElement, rows: Sequence[Row]) -> int:
+    def insert(self, statement: Statement, rows: Sequence[Row]) -> int:
         """Insert rows, each in the order of the table's columns, and count those that went in.
 
         `executemany` would give up the GIL for each row, and wait for the event loop to return it.
@@ -79,7 +77,7 @@ class Session:
             with suppress(Exception):
                 connection.close()
 
-    def _run(self, statement: ClauseElement, values: dict[str, object]) -> Any:
+    def _run(self, statement: Statement, values: dict[str, object]) -> Any:
         sql, defaults = _compiled(statement, self.backend.dialect)
         given = (values.get(name, default) for name, default in defaults)
         listed = self.backend.listed
@@ -96,44 +94,12 @@ class Session:
 
 
 @lru_cache(256)
-def _compiled(statement: ClauseElement, dialect: Dialect) -> tuple[str, list[tuple[str, object]]]:
+def _compiled(statement: Statement, dialect: Dialect) -> tuple[str, list[tuple[str, object]]]:
     compiled = cast(SQLCompiler, statement.compile(dialect=dialect))
     return compiled.string, [(n, compiled.binds[n].value) for n in compiled.positiontup or ()]
 
 
 @lru_cache(512)
-def _with_rows(statement: ClauseElement, dialect: Dialect, count: int) -> str:
+def _with_rows(statement: Statement, dialect: Dialect, count: int) -> str:
     sql, _ = _compiled(statement, dialect)
     return re.sub(r"(?<=VALUES )\(.*?\)", lambda row: ", ".join([row[0]] * count), sql, count=1)
-
-
-def upsert(
-    table: Table,
-    merged: Callable[[Column[Any], Any], Any] = lambda old, new: new,
-    where: ColumnElement[bool] | None = None,
-) -> ClauseElement:
-    """An insert that updates the row with the same primary key. Both databases spell it alike."""
-    statement = insert(table)
-    changed = {c.name: merged(c, statement.excluded[c.name]) for c in table.c if not c.primary_key}
-    return statement.on_conflict_do_update(list(table.primary_key), set_=changed, where=where)
-
-
-class _Among(FunctionElement[bool]):
-    inherit_cache = True
-
-
-def among(column: Column[str], parameter: str) -> ColumnElement[bool]:
-    """`IN`, over a list of any length in one parameter."""
-    return _Among(column, bindparam(parameter))
-
-
-@compiles(_Among, "sqlite")
-def _among_json(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{column} IN (SELECT value FROM json_each({values}))"
-
-
-@compiles(_Among, "postgresql")
-def _among_array(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
-    column, values = (compiler.process(clause, **options) for clause in element.clauses)
-    return f"{column} = ANY({values})"

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import stat
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -35,14 +34,17 @@ class SQLite:
         self._path = path
 
     def connect(self) -> sqlite3.Connection:
-        self._keep_private()
+        if not self._path.exists():
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(0o600)
         connection = sqlite3.connect(
             self._path, timeout=PATIENCE, isolation_level=None, cached_statements=256
         )
         try:
             _use_write_ahead_log(connection)
             connection.executescript(_SETTINGS)
-        except sqlite3.Error:
+            self._keep_private()
+        except Exception:
             connection.close()
             raise
         return connection
@@ -61,15 +63,10 @@ class SQLite:
         return False
 
     def _keep_private(self) -> None:
-        """SQLite gives the log and its index the mode of the database when it creates them."""
-        # Closing any descriptor of the file would drop this process's locks on it.
-        if not self._path.exists():
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._path.touch(0o600)
+        """For a database that was copied into place. SQLite gives new logs the database's mode."""
         for path in (self.name, f"{self.name}-wal", f"{self.name}-shm"):
             with suppress(FileNotFoundError):
-                mode = os.stat(path).st_mode
-                if stat.S_ISREG(mode) and mode & 0o077:
+                if os.stat(path).st_mode & 0o077:
                     os.chmod(path, 0o600)
 
 

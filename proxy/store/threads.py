@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
@@ -20,6 +22,14 @@ Work = Callable[[Session], T]
 _QUIET_SECONDS = 5
 
 
+@dataclass(slots=True)
+class _Job:
+    work: Work[Any]
+    atomic: bool
+    #: None once it has been called.
+    then: Callable[[Any], None] | None
+
+
 class Threads:
     """Each thread has a connection of its own.
 
@@ -30,7 +40,7 @@ class Threads:
         self._backend = backend
         self._deadline = deadline
         self._loop = asyncio.get_running_loop()
-        self._jobs: SimpleQueue[tuple[Work[Any], bool, asyncio.Future[Any]] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[_Job, asyncio.TimerHandle] | None] = SimpleQueue()
         self._threads = [
             Thread(target=self._serve, name="store", daemon=True) for _ in range(count)
         ]
@@ -38,15 +48,15 @@ class Threads:
         for thread in self._threads:
             thread.start()
 
-    async def run(self, work: Work[T], *, atomic: bool = False) -> T:
-        """See `Session.attempt`. Work that is cancelled before it starts is skipped."""
-        done: asyncio.Future[T] = self._loop.create_future()
-        timer = self._loop.call_later(self._deadline, self._give_up, done)
-        self._jobs.put((work, atomic, done))
-        try:
-            return await done
-        finally:
-            timer.cancel()
+    def start(self, work: Work[Any], atomic: bool, then: Callable[[Any], None]) -> None:
+        """See `Session.attempt`. The loop calls `then` with the value, or with a `StoreError`."""
+        job = _Job(work, atomic, then)
+        self._jobs.put((job, self._loop.call_later(self._deadline, self._give_up, job)))
+
+    def read(self, work: Work[T]) -> asyncio.Future[T]:
+        done = self._loop.create_future()
+        self.start(work, False, partial(settle, done))
+        return done
 
     async def aclose(self) -> None:
         for _ in self._threads:
@@ -54,28 +64,31 @@ class Threads:
         await asyncio.gather(*(asyncio.to_thread(thread.join, 1) for thread in self._threads))
 
     def _serve(self) -> None:
-        session = Session(self._backend)
-        while job := self._jobs.get():
-            work, atomic, done = job
-            if done.done():
-                continue
-            try:
-                outcome = session.attempt(work, atomic=atomic)
-            except StoreError as error:
-                outcome = error
-            with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
-                self._loop.call_soon_threadsafe(self._finish, done, outcome)
-            del job, work, done, outcome
-        session.close()
+        with closing(Session(self._backend)) as session:
+            for job, timer in iter(self._jobs.get, None):
+                if job.then:
+                    self._do(session, job, timer)
 
-    def _give_up(self, done: asyncio.Future[Any]) -> None:
+    def _do(self, session: Session, job: _Job, timer: asyncio.TimerHandle) -> None:
+        try:
+            outcome = session.attempt(job.work, atomic=job.atomic)
+        except StoreError as error:
+            outcome = error
+        with suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
+            self._loop.call_soon_threadsafe(self._finish, job, outcome, timer)
+
+    def _give_up(self, job: _Job) -> None:
         cause = f"no answer within {self._deadline:g} seconds"
-        self._finish(done, Outage(f"The store ({self._backend.name}) is unavailable: {cause}."))
+        self._finish(job, Outage(f"The store ({self._backend.name}) is unavailable: {cause}."))
 
-    def _finish(self, done: asyncio.Future[Any], outcome: object) -> None:
-        if isinstance(outcome, StoreError):
-            self._log(str(outcome))
-        settle(done, outcome)
+    def _finish(self, job: _Job, outcome: object, timer: asyncio.TimerHandle | None = None) -> None:
+        if timer:
+            timer.cancel()
+        then, job.then = job.then, None
+        if then:
+            if isinstance(outcome, StoreError):
+                self._log(str(outcome))
+            then(outcome)
 
     def _log(self, message: str) -> None:
         last, when = self._logged
@@ -89,6 +102,6 @@ def settle(future: asyncio.Future[Any], outcome: object) -> None:
         return
     if isinstance(outcome, StoreError):
         # A copy, since one failure can reach many tasks, and each adds to the traceback.
-        future.set_exception(type(outcome)(*outcome.args))
+        future.set_exception(StoreError(*outcome.args))
     else:
         future.set_result(outcome)

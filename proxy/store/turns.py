@@ -6,8 +6,9 @@ from collections.abc import Collection
 from sqlalchemy import ColumnExpressionArgument, Select, Table, bindparam, select, union_all, update
 
 from proxy.core.storage import Scope, StoredTurn
+from proxy.store.clauses import Upsert, among
 from proxy.store.database import Database
-from proxy.store.session import Row, Session, among, upsert
+from proxy.store.session import Row, Session
 from proxy.store.tables import bounded, has_user, records, turns
 
 #: A turn in use is renewed for a little longer than asked, so that most uses write nothing.
@@ -25,7 +26,7 @@ def _visible(*conditions: ColumnExpressionArgument[bool]) -> Select[*Row]:
     )
 
 
-_SAVE = upsert(turns)
+_SAVE = Upsert(turns)
 _FIND = union_all(
     _visible(among(turns.c.id, "ids")),
     _visible(has_user, among(turns.c.trail, "trails")),

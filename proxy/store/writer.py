@@ -4,7 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from proxy.core.storage import StoreError
@@ -25,15 +26,11 @@ _MOST_HELD = 50_000
 class _Write:
     bulk: Bulk
     row: Row
-    #: What the write sets outright, so that a later one replaces it. None if it adds to a log.
+    #: What the write sets outright, so that a later one replaces it. None if it only adds.
     target: Hashable | None
-    done: asyncio.Future[None] | None = None
-
-
-@dataclass(slots=True)
-class _Transaction:
-    work: Work[Any]
-    done: asyncio.Future[Any]
+    done: asyncio.Future[Any] | None = None
+    #: Whether it gets a commit to itself.
+    alone: bool = False
 
 
 class Writer:
@@ -42,21 +39,20 @@ class Writer:
     def __init__(self, thread: Threads) -> None:
         self._thread = thread
         self._loop = asyncio.get_running_loop()
-        self._queue: deque[_Write | _Transaction] = deque()
+        self._queue: deque[_Write] = deque()
         self._later: dict[Hashable, _Write] = {}
         self._timer: asyncio.TimerHandle | None = None
-        self._wanted = asyncio.Event()
-        self._task = self._loop.create_task(self._drain())
+        self._is_busy = False
 
     def write(self, bulk: Bulk, row: Row, target: Hashable) -> asyncio.Future[None]:
         done = self._loop.create_future()
         self._later.pop(target, None)
         self._queue.append(_Write(bulk, row, target, done))
-        self._wanted.set()
+        self._wake()
         return done
 
     def write_later(self, bulk: Bulk, row: Row, target: Hashable | None = None) -> None:
-        """Nobody waits for this, so it stays out of the commits that somebody does wait for."""
+        """Nobody waits for this, so it stays out of most commits that somebody does wait for."""
         self._later[target or object()] = _Write(bulk, row, target)
         if self._timer is None:
             self._timer = self._loop.call_later(LATER_SECONDS, self._release)
@@ -65,7 +61,7 @@ class Writer:
         """Do `work` atomically, after every write asked for so far."""
         done = self._loop.create_future()
         self._release()
-        self._queue.append(_Transaction(work, done))
+        self._queue.append(_Write(lambda session, _: work(session), (), None, done, alone=True))
         return done
 
     async def flush(self) -> None:
@@ -76,7 +72,6 @@ class Writer:
 
     async def aclose(self) -> None:
         await self.flush()
-        self._task.cancel()
         if self._timer:
             self._timer.cancel()
         await self._thread.aclose()
@@ -87,74 +82,60 @@ class Writer:
         self._timer = None
         self._queue.extend(self._later.values())
         self._later.clear()
-        self._wanted.set()
+        self._wake()
 
-    async def _drain(self) -> None:
-        while True:
-            await self._wanted.wait()
-            self._wanted.clear()
-            while self._queue:
-                batch = self._next_batch()
-                try:
-                    await self._commit(batch)
-                except Outage as outage:
-                    self._refuse_all(batch, outage)
-                    break
+    def _wake(self) -> None:
+        if not self._is_busy:
+            self._is_busy = True
+            # After the tasks that are ready to run, whose writes can then join the batch.
+            self._loop.call_soon(self._commit_next)
 
-    def _next_batch(self) -> deque[Any]:
-        """A transaction alone, or the writes up to the next one."""
+    def _commit_next(self) -> None:
         queue = self._queue
-        batch = deque([queue.popleft()])
-        if type(batch[0]) is _Write:
-            while queue and type(queue[0]) is _Write and len(batch) < _LARGEST_BATCH:
-                batch.append(queue.popleft())
-        return batch
+        if not queue:
+            self._is_busy = False
+            return
+        batch = [queue.popleft()]
+        while queue and not (batch[0].alone or queue[0].alone) and len(batch) < _LARGEST_BATCH:
+            batch.append(queue.popleft())
+        self._thread.start(*_merged(batch), partial(self._finish, batch))
 
-    async def _commit(self, batch: deque[Any]) -> None:
-        """An outage leaves in `batch` what has not been committed."""
-        first = batch[0]
-        work, atomic = (first.work, True) if type(first) is _Transaction else _merged(batch)
-        try:
-            outcome = await self._thread.run(work, atomic=atomic)
-        except Outage:
-            raise
-        except StoreError as error:
-            outcome = error
+    def _finish(self, batch: list[_Write], outcome: object) -> None:
+        if isinstance(outcome, Outage):
+            self._refuse_all(batch, outcome)
+            return
+        if isinstance(outcome, StoreError) and len(batch) > 1:
             # One bad write must not fail its neighbours.
-            while len(batch) > 1:
-                await self._commit(deque([batch[0]]))
-                batch.popleft()
-            if batch[0] is not first:
-                return await self._commit(batch)
-        for write in batch:
-            if write.done:
-                settle(write.done, outcome)
-        return None
+            self._queue.extendleft(replace(write, alone=True) for write in reversed(batch))
+        else:
+            for write in batch:
+                if write.done:
+                    settle(write.done, outcome)
+        self._loop.call_soon(self._commit_next)
 
-    def _refuse_all(self, batch: deque[Any], outage: Outage) -> None:
+    def _refuse_all(self, batch: list[_Write], outage: Outage) -> None:
         """Fail all who wait, so that waits do not add up. Log rows are held for another try."""
         held = []
         for write in (*batch, *self._queue):
             if write.done:
                 settle(write.done, outage)
-            elif type(write) is _Write and write.target is None:
+            elif write.target is None:
                 held.append(write)
         if len(held) > _MOST_HELD:
             log.error("The store is still unavailable: %d audit rows lost.", len(held) - _MOST_HELD)
-        self._queue = deque(held[-_MOST_HELD:])
-        self._wanted.clear()
+        self._queue, self._is_busy = deque(held[-_MOST_HELD:]), False
         if held and self._timer is None:
             self._timer = self._loop.call_later(_RETRY_SECONDS, self._release)
 
 
-def _merged(batch: deque[_Write]) -> tuple[Work[None], bool]:
+def _merged(batch: list[_Write]) -> tuple[Work[object], bool]:
     """The batch as one statement for each kind of write, and whether it needs a transaction."""
     kinds: dict[Bulk, list[Row]] = {}
     for write in {write.target or id(write): write for write in batch}.values():
         kinds.setdefault(write.bulk, []).append(write.row)
 
-    def work(session: Session) -> None:
-        for bulk, rows in kinds.items():
-            bulk(session, rows)
+    def work(session: Session) -> object:
+        values = [bulk(session, rows) for bulk, rows in kinds.items()]
+        return values[0] if batch[0].alone else None
 
     return work, len(kinds) > 1 or batch[0].target is None

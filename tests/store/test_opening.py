@@ -103,3 +103,4 @@ async def test_a_path_that_cannot_be_a_store_is_named_and_left_alone(tmp_path, n
 
     assert str(tmp_path) in str(refusal.value)
     assert notes.read_text() == "Milk and eggs.\n" * 100
+    assert notes.stat().st_mode & 0o777 == 0o644
