@@ -5,6 +5,7 @@ from msgspec import Raw
 from connectors.json import encode
 from connectors.model import Prompt
 from connectors.models.chat_history import shape_history
+from connectors.models.crossing import for_chat
 from connectors.models.definitions import encoded_tools, named_choice, renderer
 from connectors.models.profiles import apply_profile
 from connectors.models.settings import ProviderSettings
@@ -12,6 +13,7 @@ from connectors.models.settings import ProviderSettings
 
 def chat_request(model: str, prompt: Prompt, settings: ProviderSettings) -> bytes:
     profile = settings.resolved_profile
+    prompt = for_chat(prompt, profile)
     messages = shape_history(prompt.messages, profile, media=settings.media)
     body = {"model": model, "messages": messages, **prompt.options}
     if prompt.stream:

@@ -1,0 +1,1 @@
+"""Anthropic's Messages API: its forms, which the Messages face shares, and its provider."""

@@ -1,0 +1,1 @@
+"""OpenAI's Responses API: its forms, which the Responses face shares, and its provider."""
