@@ -1,0 +1,98 @@
+"""`react.v1.selfcall`: tool calls for a model that has none, by asking it which tool it wants."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from connectors.json import Json, dumps
+from connectors.model import Delta, Model, ModelEvent, Prompt, ProviderError, Step, add_usage
+from connectors.models import interpreter_prompt as wording
+from connectors.models.ids import new_call_id
+from connectors.models.interpreter_choice import Choice, read_choice
+from connectors.models.tool_choice import demands_a_call, named_tools
+from connectors.toolset import Call, Catalog
+
+_NO_TOOLS = Catalog()
+_TOOL_OPTIONS = frozenset({"tool_choice", "parallel_tool_calls"})
+# These shape the answer that the client asked for, and would spoil a choice.
+_ANSWER_OPTIONS = frozenset(
+    {"response_format", "stop", "n", "logprobs", "top_logprobs", "logit_bias", "prediction"}
+    | {"modalities", "audio", "web_search_options"}
+)
+
+
+@dataclass(slots=True)
+class Interpreter:
+    model: Model
+
+    async def step(self, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
+        messages = wording.without_calls(prompt.messages)
+        options = {k: v for k, v in prompt.options.items() if k not in _TOOL_OPTIONS}
+        usage = None
+        if tools := _choosable(prompt):
+            forced = demands_a_call(prompt.options.get("tool_choice"))
+            has_results = prompt.messages[-1]["role"] == "tool"
+            question = wording.question(messages, tools.values(), forced, has_results)
+            call, usage = await self._choose(question, options, tools, forced)
+            if call:
+                message = {"role": "assistant", "content": None, "tool_calls": [call.as_chat()]}
+                yield Step(message, "", [call], "tool_calls", usage)
+                return
+        answering = Prompt(messages, _NO_TOOLS, (), options, prompt.stream)
+        async with aclosing(self.model.step(answering)) as events:
+            async for event in events:
+                if isinstance(event, Delta):
+                    yield event
+                elif isinstance(event, Step):
+                    # It was offered no tools, so whatever its server took for a call is none.
+                    message = {k: v for k, v in event.message.items() if k != "tool_calls"}
+                    usage = add_usage(usage, event.usage)
+                    yield replace(event, message=message, calls=(), usage=usage)
+
+    async def _choose(
+        self, messages: list[Json], options: Json, tools: dict[str, Json], forced: bool
+    ) -> tuple[Call | None, Json | None]:
+        """The call, if any, and the tokens that it took. A bad choice gets one correction."""
+        options = {k: v for k, v in options.items() if k not in _ANSWER_OPTIONS}
+        usage = None
+        for _ in range(2):
+            events = self.model.step(Prompt(messages, _NO_TOOLS, (), options, stream=False))
+            (step,) = [event async for event in events if isinstance(event, Step)]
+            usage = add_usage(usage, step.usage)
+            # Some servers turn text that looks like a call into one, even with no tools sent.
+            text = step.text if not step.calls else wording.as_choice(step.calls[0])
+            try:
+                return _as_call(read_choice(text), tools, forced), usage
+            except ValueError as fault:
+                messages = [*messages, *wording.correction(text, str(fault), forced)]
+        return None, usage
+
+
+def _choosable(prompt: Prompt) -> dict[str, Json]:
+    """The chat definitions that `tool_choice` leaves, by name."""
+    choice = prompt.options.get("tool_choice")
+    if choice == "none":
+        return {}
+    tools = {tool.name: tool.as_chat() for tool in prompt.server_tools}
+    for tool in prompt.client_tools:
+        if tool["type"] not in ("function", "custom"):
+            message = f"`react.v1.selfcall` cannot offer a `{tool['type']:.100}` tool. Remove it."
+            raise ProviderError(400, message, code="tools_not_supported", param="tools")
+        tools[tool[tool["type"]]["name"]] = tool
+    named = named_tools(choice)
+    return {name: tools[name] for name in named if name in tools} if named else tools
+
+
+def _as_call(choice: Choice | None, tools: dict[str, Json], forced: bool) -> Call | None:
+    """Raises `ValueError`, with a message for the model."""
+    if choice is None:
+        if forced:
+            raise ValueError("You must choose a tool.")
+        return None
+    if choice.tool not in tools:
+        raise ValueError(f"There is no tool `{choice.tool:.100}`. The tools: {', '.join(tools)}.")
+    if tools[choice.tool]["type"] == "custom":
+        if not isinstance(text := choice.arguments.get("input"), str):
+            raise ValueError(f"`{choice.tool}` takes its text as the argument `input`.")
+        return Call(new_call_id(), choice.tool, text, "custom")
+    return Call(new_call_id(), choice.tool, dumps(choice.arguments))

@@ -1,0 +1,1 @@
+"""The tools that a gateway or a request turns on by a flag."""

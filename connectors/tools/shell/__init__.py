@@ -1,0 +1,1 @@
+"""A virtual bash, with server-side tools as its commands."""
