@@ -30,6 +30,8 @@ def decode(data: bytes | str) -> Any:
 
 
 def without_lone_surrogates(raw: bytes) -> bytes:
+    if rb"\ud" not in raw and rb"\uD" not in raw:
+        return raw
     # With escaped backslashes spelt another way, every backslash that is left starts an escape.
     return _LONE_SURROGATE.sub(rb"\\ufffd", raw.replace(b"\\\\", rb"\u005c"))
 

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from connectors.settings import Settings
 from proxy.config.errors import ConfigError, suggestion
 from proxy.config.files import read_file
+from proxy.config.hosted_references import broken_hosted_references
 from proxy.config.references import broken_references
 from proxy.config.schema import Config
 
@@ -34,7 +35,7 @@ def build_config(data: Any, path: Path | None = None) -> Config:
         raise ConfigError([("", "this is an mcp.json file; pass it with `--mcp-config`")])
     config = validate(Config, data)
     config._path = path
-    if problems := list(broken_references(config)):
+    if problems := [*broken_references(config), *broken_hosted_references(config)]:
         raise ConfigError(problems)
     return config
 
