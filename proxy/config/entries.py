@@ -13,12 +13,16 @@ from connectors.tools.settings import KINDS
 from proxy.config.errors import ConfigError
 from proxy.config.loading import validate
 from proxy.config.references import broken_references
-from proxy.config.schema import Config, KeySettings
+from proxy.config.schema import Config, KeySettings, Name
 
 Kind = Literal["sources", "gateways", "keys"]
 
 #: The kinds of source that reach nothing on this host. A new kind is refused until it is listed.
 REMOTE_KINDS = ("url", "functions", "functions_url")
+
+
+class _Named(Settings):
+    name: Name
 
 
 class Ref(NamedTuple):
@@ -69,15 +73,14 @@ def read_entry(ref: Ref, body: Json) -> Settings:
     if ref.kind == "sources":
         for field in body.keys() & (KINDS.keys() - REMOTE_KINDS):
             raise ConfigError([(field, "reaches this host, so only the file can set it")])
+    if validate(_Named, {"name": ref.name}).name != ref.name:
+        raise ConfigError([("name", "must not start or end with a space")])
     try:
-        settings = ref.find(validate(Config, {ref.kind: {ref.name: body}}))
+        return cast(Settings, ref.find(validate(Config, {ref.kind: {ref.name: body}})))
     except ConfigError as error:
         prefix = f"{ref.kind}.{ref.name}"
         inside = ((place.removeprefix(prefix)[1:], text) for place, text in error.problems)
         raise ConfigError(inside) from None
-    if settings is None:
-        raise ConfigError([("name", "must not start or end with a space")])
-    return settings
 
 
 def as_stored(settings: Settings) -> bytes:

@@ -35,13 +35,17 @@ def routes(site: Site, live: LiveConfiguration) -> list[Route]:
     async def openapi(exchange: Exchange) -> None:
         await exchange.reply(await asyncio.to_thread(describe))
 
-    paths: dict[str, dict[str, Handler]] = {"/openapi.json": {"GET": openapi}}
+    async def metrics(exchange: Exchange) -> None:
+        body, content_type = await live.runtime.observing.metrics.render()
+        await exchange.reply_bytes(body, content_type.encode())
+
+    paths: dict[str, dict[str, Handler]] = {
+        f"{PREFIX}/openapi.json": {"GET": openapi},
+        "/metrics": {"GET": metrics},
+    }
     for operation in operations:
-        paths.setdefault(operation.path, {})[operation.method] = operation
-    return [
-        site.route(PREFIX + path, "admin", openai_error, **handlers)
-        for path, handlers in paths.items()
-    ]
+        paths.setdefault(PREFIX + operation.path, {})[operation.method] = operation
+    return [site.route(path, "admin", openai_error, **methods) for path, methods in paths.items()]
 
 
 def _operations(live: LiveConfiguration) -> Iterator[Operation]:
