@@ -22,19 +22,22 @@ from proxy.cli.local import choose_gateway
 from proxy.config.schema import Config, Limits
 from proxy.core.errors import ProxyError, invalid
 from proxy.core.ids import new_token
+from proxy.live import open_live
 from proxy.logs import log_to_stderr
 from proxy.runtime import Runtime, open_runtime
 
 
 async def run_stdio(config: Config, gateway: str) -> None:
-    gateway = choose_gateway(config, gateway)
     log_to_stderr(logging.WARNING)
     # Desktop clients start commands in any folder, so without a file no store is left there.
-    async with open_runtime(config, scratch=config.path is None) as runtime:
-        session = _Session(runtime, gateway)
+    async with (
+        open_runtime(config, scratch=config.path is None) as runtime,
+        open_live(config, runtime),
+    ):
+        session = _Session(runtime, choose_gateway(runtime.deployment.config, gateway))
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(session.stopping.set))
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(session.stop))
         await session.serve()
 
 
@@ -42,7 +45,7 @@ class _Session:
     """One client, with the rights of whoever can read the configuration, in one conversation."""
 
     def __init__(self, runtime: Runtime, gateway: str) -> None:
-        self.stopping = asyncio.Event()
+        self._stopping = asyncio.Event()
         self._runtime = runtime
         self._client = Client(runtime.deployment.local_key, gateway, conversation=new_token())
         self._lines = asyncio.Queue[bytes]()
@@ -50,13 +53,19 @@ class _Session:
 
     async def serve(self) -> None:
         runtime = self._runtime
-        lists = Lists(lambda: runtime.deployment, runtime.changes, self.stopping)
+        lists = Lists(lambda: runtime.deployment, runtime.changes, self._stopping)
         server: Server[Any] = build_server(lists)
         server.middleware.insert(0, self._visit)
-        stopper = asyncio.create_task(self._stop_on_signal())
+        stopper = asyncio.create_task(self._finish_requests())
         async with stdio_server(stdin=cast(Any, self._input())) as streams:
             await serve_dual_era_loop(server, *streams, lifespan_state=None)
         stopper.cancel()
+
+    def stop(self) -> None:
+        """For a signal, or the end of input. The first lets requests finish; a second does not."""
+        if self._stopping.is_set():
+            self._lines.put_nowait(b"")
+        self._stopping.set()
 
     async def _visit(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         deployment = self._runtime.deployment
@@ -71,15 +80,17 @@ class _Session:
         finally:
             self._in_flight -= 1
 
-    async def _stop_on_signal(self) -> None:
-        await self.stopping.wait()
+    async def _finish_requests(self) -> None:
+        await self._stopping.wait()
         self._runtime.changes.announce()
         with suppress(TimeoutError):
             async with asyncio.timeout(self._runtime.deployment.config.limits.shutdown_seconds):
+                # A request is counted a moment after it is read, and answered a moment later.
+                await asyncio.sleep(0.1)
                 while self._in_flight:
                     await asyncio.sleep(0.1)
-        await asyncio.sleep(0.1)  # The last reply is written after its handler has ended.
-        self._lines.put_nowait(b"")
+                await asyncio.sleep(0.1)
+        self.stop()
 
     async def _input(self) -> AsyncIterator[str]:
         """The SDK's own reader cannot be stopped while the client keeps its end open."""
@@ -90,7 +101,7 @@ class _Session:
             with suppress(RuntimeError), open(0, "rb", closefd=False) as stdin:
                 for line in stdin:
                     loop.call_soon_threadsafe(self._lines.put_nowait, line)
-                loop.call_soon_threadsafe(self._lines.put_nowait, b"")
+                loop.call_soon_threadsafe(self.stop)
 
         threading.Thread(target=read, daemon=True).start()
         while line := await self._lines.get():

@@ -37,9 +37,11 @@ class Library:
             for feed, entries in lists.items()
             for name, entry in entries.items()
         ]
-        valid = [
-            e for e in merged if is_valid(ctx.method, ctx.protocol_version, {shelf.entries: [e]})
-        ]
+
+        def are_valid(entries: list[Json]) -> bool:
+            return is_valid(ctx.method, ctx.protocol_version, {shelf.entries: entries})
+
+        valid = merged if are_valid(merged) else [each for each in merged if are_valid([each])]
         return {"resultType": "complete", shelf.entries: valid}
 
     async def get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> Json:

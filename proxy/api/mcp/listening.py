@@ -76,7 +76,7 @@ class Lists:
 def _view(visit: Visit) -> dict[ServerEvent, object]:
     """For each event, a value that differs when the client should get it."""
     tools = [(tool.name, tool.definition) for tool in visit.tools.toolset.offered()]
-    feeds = [feed for feed in visit.browsable() if feed.name not in visit.tools.unavailable]
+    feeds = visit.browsable()
     return {
         subscriptions.ToolsListChanged(): tools,
         subscriptions.PromptsListChanged(): [(f, f.revisions["prompts"]) for f in feeds],

@@ -12,6 +12,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from connectors.json import Json
+from proxy import __version__
 from proxy.api.endpoint import explain
 from proxy.api.mcp.errors import rpc_error
 from proxy.api.mcp.library import Library
@@ -35,7 +36,7 @@ def build_server(lists: Lists) -> Server[Visit]:
     """One serves every gateway and key, since each request brings its `Visit`."""
     # What a client is shown depends on its key, and that can change at any moment.
     hints: dict[Any, CacheHint] = dict.fromkeys(CACHEABLE_METHODS, CacheHint(0, "private"))
-    server = Server[Visit]("toolweave", cache_hints=hints)
+    server = Server[Visit]("toolweave", version=__version__, cache_hints=hints)
     server.middleware = [_around]  # In place of the SDK's tracing: the call path has its own.
     questions = Questions()
     tools, library, handle = Tools(questions), Library(questions), server.add_request_handler

@@ -1,6 +1,7 @@
 """`tools/list` and `tools/call`."""
 
 import os
+from collections import defaultdict
 from functools import partial
 from hashlib import sha256
 from weakref import WeakKeyDictionary
@@ -12,7 +13,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from connectors.json import Json, decode, dumps, encode
 from connectors.result import Result
 from connectors.source import InputRequired
-from connectors.toolset import Call, Catalog, Tool
+from connectors.toolset import Call, Tool
 from proxy.api.mcp.peer import ClientPeer
 from proxy.api.mcp.questions import Questions
 from proxy.api.mcp.validity import is_valid, without_server_info
@@ -28,14 +29,14 @@ _CANNOT_ASK = (
 class Tools:
     def __init__(self, questions: Questions) -> None:
         self._questions = questions
-        self._listed = WeakKeyDictionary[Catalog, dict[str, list[Json]]]()
+        #: By protocol version.
+        self._definitions = defaultdict[str, WeakKeyDictionary[Tool, Json]](WeakKeyDictionary)
 
     async def list_tools(self, ctx: Context, _: types.PaginatedRequestParams) -> Json:
         catalog, version = ctx.lifespan_context.tools.toolset.offered(), ctx.protocol_version
-        listed = self._listed.setdefault(catalog, {})
-        if version not in listed:
-            listed[version] = [_definition(tool, version) for tool in catalog]
-        return {"resultType": "complete", "tools": listed[version]}
+        known = self._definitions[version]
+        known.update({tool: _definition(tool, version) for tool in catalog if tool not in known})
+        return {"resultType": "complete", "tools": [known[tool] for tool in catalog]}
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Json:
         visit, arguments = ctx.lifespan_context, params.arguments or {}
@@ -50,7 +51,9 @@ class Tools:
 
 
 async def _attempt(visit: Visit, tool: Tool, call: Call, version: str, peer: ClientPeer) -> Json:
-    if visit.gateway.needs_approval(tool) and (refusal := await _approve(visit, tool, call, peer)):
+    # Once asked, the user's answer counts, even if the rule has since been lifted.
+    is_guarded = peer.approval or visit.gateway.needs_approval(tool)
+    if is_guarded and (refusal := await _approve(visit, tool, call, peer)):
         return _as_wire(refusal, version)
     run = _run_hosted if tool.name in visit.gateway.hosting.names else _run
     return _as_wire(await run(visit, tool, call, peer.approval == "given"), version)

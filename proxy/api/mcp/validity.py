@@ -1,7 +1,7 @@
 """What of a source's answer can be passed on. The SDK refuses a whole result for one odd part."""
 
 from mcp_types import SERVER_INFO_META_KEY
-from mcp_types.methods import validate_server_result
+from mcp_types.methods import parse_server_result
 
 from connectors.json import Json
 
@@ -10,7 +10,7 @@ _REQUIRED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 def is_valid(method: str, version: str, result: Json) -> bool:
     try:
-        validate_server_result(method, version, _REQUIRED | result)
+        parse_server_result(method, version, _REQUIRED | result)
     except ValueError:
         return False
     return True

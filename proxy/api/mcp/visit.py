@@ -51,8 +51,9 @@ class Visit:
     def browsable(self) -> list[Feed]:
         """The sources whose prompts and resources this key may use."""
         feeds = (f for f in self.gateway.feeds if isinstance(f.settings, McpSettings))
-        seen = ((feed, feed.for_caller(self.caller).tools) for feed in feeds)
-        return [feed for feed, tools in seen if self.key.may_browse(feed.name, tools)]
+        seen = ((feed, feed.for_caller(self.caller)) for feed in feeds)
+        # Rights follow from a source's tools, so one that has never listed them is left out.
+        return [f for f, own in seen if own.listing and self.key.may_browse(f.name, own.tools)]
 
     def record(self, name: str, value: bytes = b"", ttl: float | None = None) -> Record:
         """One that goes when its user is erased or its conversation is forgotten."""
