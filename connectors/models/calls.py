@@ -61,7 +61,7 @@ class Calls:
         """`state` holds the call's other fields. A `separate` call continues no other."""
         if not isinstance(arguments, str):
             arguments = dumps(arguments) if arguments else ""
-        draft = None if separate else self._addressed(index, id or "", name)
+        draft = None if separate else self._addressed(index, id or "", name, arguments)
         if draft is None or _starts_another(draft, index, id, name, arguments):
             draft = _Draft(type)
             self._drafts.append(draft)
@@ -124,16 +124,18 @@ class Calls:
         """Some providers send a call again under the same id. It must not run twice."""
         first = self._by_id.get(draft.given_id, draft)
         same = first is not draft and first.name == draft.name
-        return same and first.arguments == draft.arguments
+        return same and _meaning(first.arguments) == _meaning(draft.arguments)
 
-    def _addressed(self, index: int | None, id: str, name: str) -> _Draft | None:
+    def _addressed(self, index: int | None, id: str, name: str, arguments: str) -> _Draft | None:
         """The call that a fragment points to. It may still start another."""
         last = self._drafts[-1] if self._drafts else None
         draft = last if index is None else self._by_index.get(index)
         if draft and id in ("", draft.given_id):
             return draft
-        if id in self._by_id and (index is None or not name):
-            return self._by_id[id]
+        if named := self._by_id.get(id):
+            fills_it = arguments and name == named.name and not named.pieces
+            if index is None or not name or fills_it:
+                return named
         if not draft and not id and not name and last and not last.is_whole:
             return last  # This provider counts fragments, not calls.
         return draft
@@ -155,18 +157,21 @@ def _starts_another(
 
 
 def is_object(text: str) -> bool:
+    return isinstance(_meaning(text), dict)
+
+
+def _meaning(arguments: str) -> object:
     try:
-        return isinstance(decode(text), dict)
+        return decode(arguments)
     except ValueError:
-        return False
+        return arguments
 
 
 def _repaired(arguments: str) -> str:
     """Only where the meaning is certain: no arguments, or an object that was encoded twice."""
-    if arguments.strip() in ("", "null", '""'):
-        return "{}"
-    try:
-        inner = decode(arguments) if arguments.startswith('"') else None
-    except ValueError:
+    if arguments.startswith("{"):
         return arguments
+    inner = _meaning(arguments)
+    if inner in ("", None):
+        return "{}"
     return inner if isinstance(inner, str) and is_object(inner) else arguments

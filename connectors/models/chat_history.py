@@ -73,16 +73,24 @@ def _strip_state(messages: list[Json], keep: frozenset[str]) -> list[Json]:
 
     def strip(message: Json) -> Json:
         if not fields.issuperset(message):
-            message = {name: value for name, value in message.items() if name in fields}
-        if calls := message.get("tool_calls"):
-            calls = [{k: v for k, v in call.items() if k in call_fields} for call in calls]
-            message = message | {"tool_calls": calls}
+            message = {k: v for k, v in message.items() if k in fields}
+        if "tool_calls" in message:
+            message = dict(message)
+            if calls := message.pop("tool_calls"):
+                message["tool_calls"] = [_only(call_fields, call) for call in calls]
         if message["role"] == "assistant" and isinstance(content := message.get("content"), list):
             kept = [b for b in content if not isinstance(b, dict) or str(b.get("type")) in blocks]
             message = message | {"content": kept or ""}
         return message
 
     return [strip(message) for message in messages]
+
+
+def _only(fields: frozenset[str], call: Json) -> Json:
+    kept = {name: value for name, value in call.items() if name in fields}
+    if isinstance(function := call.get("function"), dict):  # SDKs add `parsed_arguments`.
+        kept["function"] = {"name": function.get("name"), "arguments": function.get("arguments")}
+    return kept
 
 
 def _with_defaults(message: Json, profile: Profile) -> Json:

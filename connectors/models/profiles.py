@@ -2,13 +2,15 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from connectors.json import Json
 from connectors.settings import HeaderName, Settings, Word
+
+Names = Annotated[frozenset[Word], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
 class Profile(Settings):
@@ -20,18 +22,18 @@ class Profile(Settings):
     #: Whether `tool_choice` can name a tool.
     named_tool_choice: bool = True
     #: Request fields that the provider lacks, and those that it knows by another name.
-    drop_fields: frozenset[Word] = frozenset()
+    drop_fields: Names = frozenset()
     rename_fields: dict[Word, Word] = Field(default_factory=dict)
     #: Fields that it takes only beside another.
     field_needs: dict[Word, Word] = Field(default_factory=dict)
-    drop_schema_keywords: frozenset[Word] = frozenset()
+    drop_schema_keywords: Names = frozenset()
     #: Whether schemas may have only one `type` each, and only enums of text.
     openapi_types: bool = False
     developer_role: bool = True
     #: The call ids that it takes. Others are replaced.
     call_id_pattern: re.Pattern[str] | None = None
     #: The optional message fields, call fields and content blocks that it takes. None is all.
-    keep_in_history: frozenset[Word] | None = None
+    keep_in_history: Names | None = None
     #: Stand-ins for the state that it demands, which another model's steps lack.
     assistant_defaults: Json = Field(default_factory=dict)
     first_call_defaults: Json = Field(default_factory=dict)

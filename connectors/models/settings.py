@@ -1,9 +1,10 @@
 """The configuration of a provider."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from connectors.models.profiles import PROFILES, Profile, profile_name_for
 from connectors.settings import Count, Headers, Seconds, Secret, Settings, Url, Word
@@ -34,6 +35,14 @@ class ProviderSettings(Settings):
     timeout: Seconds = 600
     media: bool = False
     max_tools: Count = 128
+
+    @model_validator(mode="after")
+    def _one_authorization(self) -> Self:
+        bearer = self.api_key and not self.resolved_profile.key_header
+        has_header = bearer or "authorization" in map(str.lower, self.headers)
+        if has_header and "@" in urlsplit(self.base_url).netloc:
+            raise ValueError("`base_url` holds a user name, and a key is given too; keep one")
+        return self
 
     @cached_property
     def resolved_profile(self) -> Profile:

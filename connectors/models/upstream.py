@@ -52,7 +52,8 @@ class Upstream:
         """`key_header` and `headers` are the API's own. The settings win over both."""
         base = URL(settings.base_url)
         # People paste the whole URL of the route as often as its base.
-        url = base.with_path(base.path.rstrip("/").removesuffix(path) + path, keep_query=True)
+        route = base.raw_path.rstrip("/").removesuffix(path) + path
+        url = base.with_path(route, encoded=True, keep_query=True)
         sent = CIMultiDict(headers or {})
         if settings.api_key:
             key = settings.api_key.get_secret_value()

@@ -97,7 +97,11 @@ STREAMS = {
         [("a", "f", X)],
     ),
     "the whole call again at another index": (
-        [tc("f", X, index=0, id="a"), tc("f", X, index=1, id="a")],
+        [tc("f", X, index=0, id="a"), tc("f", '{"x": 1}', index=1, id="a")],
+        [("a", "f", X)],
+    ),
+    "its arguments at another index": (
+        [tc("f", "", index=0, id="a"), tc("f", X, index=1, id="a")],
         [("a", "f", X)],
     ),
     "an empty fragment": ([tc("f", X, index=0, id="a"), tc("", "", index=1)], [("a", "f", X)]),

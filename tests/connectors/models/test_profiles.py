@@ -151,6 +151,31 @@ def test_a_fallback_gets_only_the_state_that_it_takes(start, provider, shop, pro
     assert provider.requests[1]["messages"][1] == first
 
 
+def test_what_sdks_add_to_a_history_is_not_sent_to_a_strict_provider(start_with, provider):
+    made = call("f", id="a")
+    echoed = made | {"index": 0, "function": made["function"] | {"parsed_arguments": None}}
+    rest = [tool_result("a", "ok"), step("Done."), user("Thanks")]
+    history = [
+        user("Hi"),
+        step(echoed, parsed=None),
+        rest[0],
+        step("Done.", tool_calls=[]),
+        rest[2],
+    ]
+    provider.will("Hi.")
+    start_with(profile="groq").post(messages=history)
+    assert provider.messages == [user("Hi"), step(made), *rest]
+
+
+def test_a_password_in_the_url_is_sent_unless_a_key_competes(start_with, provider):
+    url = provider.url.replace("//", "//ann:pw@")
+    provider.will("Hi.")
+    start_with(base_url=url).chat()
+    assert provider.headers[0]["authorization"] == "Basic YW5uOnB3"
+    with pytest.raises(ValidationError, match="keep one"):
+        ProviderSettings(base_url=url, api_key="key-1")
+
+
 def test_steps_of_another_model_get_the_stand_ins_that_are_demanded(start_with, provider):
     history = [user("Hi"), step(call("f"), call("g"))]
     history += [tool_result("call_0", "a"), tool_result("call_1", "b")]

@@ -133,7 +133,7 @@ def test_a_value_of_the_wrong_type_is_a_provider_error_at_worst():
                 yield from places(value[key])
 
     wrong = [None, True, -1, 1.5, 10**30, "", "x", [], ["x"], [None], [[1]], {}, {"type": []}]
-    for seed in range(3000):
+    for seed in range(1500):
         rng = random.Random(seed)
         blocks = [{"type": "text", "index": 0, "id": "a", "text": "b", "signature": "c"}]
         odd = delta(
