@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from proxy import console
-from proxy.api import admin, chat, conversations, health, listings
+from proxy.api import admin, chat, conversations, health, listings, messages, responses
 from proxy.api.access import Access
 from proxy.api.endpoint import Site
 from proxy.api.mcp import routes as mcp
@@ -54,6 +54,8 @@ def _routes(site: Site, runtime: Runtime, live: LiveConfiguration) -> list[BaseR
     forget = conversations.forget_conversation
     return [
         site.route("/v1/chat/completions", "public", POST=chat.create_completion),
+        *responses.routes(site),
+        *messages.routes(site),
         site.route("/v1/models", "public", GET=listings.list_models),
         site.route("/v1/models/{model:path}", "public", GET=listings.get_model),
         site.route("/v1/tools", "public", GET=listings.list_tools),

@@ -35,7 +35,9 @@ def as_proxy_error(error: ProxyError | ProviderError | StoreError) -> ProxyError
             error.status, code, str(error), param=error.param, retry_after=error.retry_after
         )
     if isinstance(error, StoreError):
-        return ProxyError(503, "store_unavailable", str(error), retry_may_help=True)
+        # Its own message names a path or a host, and the store has logged it.
+        message = "The store is unavailable, so nothing more was done. The server's log says why."
+        return ProxyError(503, "store_unavailable", message, retry_may_help=True)
     return error
 
 

@@ -8,13 +8,16 @@ _MINTED = re.compile(r"[a-z]+[-_]tw([0-9a-f]{30})")
 
 
 def new_turn_id() -> str:
-    """The time, then 88 random bits."""
-    return f"{int(time.time()):08x}{os.urandom(11).hex()}"
+    return _now() + os.urandom(10).hex()
 
 
 def new_token() -> str:
-    """Starts with the time too, so that a large store's index grows at one end."""
-    return f"conv_{int(time.time()):08x}{os.urandom(16).hex()}"
+    return f"conv_{_now()}{os.urandom(16).hex()}"
+
+
+def _now() -> str:
+    """Ids start with the time, so that a large store's indexes grow at one end."""
+    return f"{int(time.time() * 256):010x}"
 
 
 def reply_id(prefix: str, turn_id: str) -> str:
