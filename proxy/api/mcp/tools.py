@@ -60,7 +60,7 @@ async def _attempt(visit: Visit, tool: Tool, call: Call, version: str, peer: Cli
 
 
 async def _approve(visit: Visit, tool: Tool, call: Call, peer: ClientPeer) -> Result | None:
-    """None once the user has approved. A call that is not run still takes the path, for audit."""
+    """The refusal, or None once the user has approved."""
     calls = visit.tools.calls
     if peer.approval == "given":
         return None
@@ -70,8 +70,7 @@ async def _approve(visit: Visit, tool: Tool, call: Call, peer: ClientPeer) -> Re
         peer.approval = "given"
         return None
     if peer.approval == "asked":
-        await calls.run(tool, call)
-        return Result.error(DECLINED)
+        return await _refuse(visit, tool, call, DECLINED)
     try:
         calls.arguments(tool, call)
     except ValueError:
@@ -83,10 +82,15 @@ async def _approve(visit: Visit, tool: Tool, call: Call, peer: ClientPeer) -> Re
     }
     question = {"method": "elicitation/create", "params": form}
     if not peer.can_answer(question):
-        await calls.run(tool, call)
-        return Result.error(_CANNOT_ASK.format(tool.name))
+        return await _refuse(visit, tool, call, _CANNOT_ASK.format(tool.name))
     peer.approval = "asked"
     raise InputRequired({"approval": question}, None)
+
+
+async def _refuse(visit: Visit, tool: Tool, call: Call, reason: str) -> Result:
+    if visit.gateway.needs_approval(tool):  # Then the call path denies it, and audits that.
+        await visit.tools.calls.run(tool, call)
+    return Result.error(reason)
 
 
 async def _run(visit: Visit, tool: Tool, call: Call, approved: bool) -> Result:
