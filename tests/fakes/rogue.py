@@ -58,6 +58,7 @@ class Rogue:
         self.pages = None
         self.intercept = lambda wire, message: False
         self.refusal = (404, "Not Found")
+        self.get_status = 405
         self.sessions = set()
         self.received = []
         self.ran = []
@@ -115,7 +116,7 @@ class _Wire(BaseHTTPRequestHandler):
         self.end_headers()
 
     def do_GET(self):
-        self.reply(405)
+        self.reply(self.server.rogue.get_status)
 
     def do_DELETE(self):
         self.server.rogue.sessions.discard(self.headers["Mcp-Session-Id"])

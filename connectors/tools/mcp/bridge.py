@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -9,12 +10,13 @@ import httpx2
 from mcp.shared._per_request_error import PerRequestError
 
 from connectors.http import Endpoint, HttpError, Reply, TooLargeError
-from connectors.json import encode, without_lone_surrogates
-from connectors.tools.mcp.exchange import current
+from connectors.json import Json, encode, without_lone_surrogates
+from connectors.tools.mcp.exchange import Exchange, current
 from connectors.tools.mcp.failure import Failure, SessionLost
 from connectors.tools.mcp.remote import Remote, read_refusal, status_failure
 
 SESSION_HEADER = "mcp-session-id"
+_EMPTY = httpx2.ByteStream(b"")
 
 
 class Carried(PerRequestError, httpx2.TransportError):
@@ -31,19 +33,15 @@ class Bridge(httpx2.AsyncClient):
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
-        headers = {k: v for k, v in request.headers.items() if k not in _SET_BY_OUR_CLIENT}
         try:
-            response = await self.answer(request, headers)
+            response = await self.answer(request)
         except (Failure, HttpError) as error:
             raise Carried(str(error)) from error
         response.request = request
         return response
 
-    async def answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
+    async def answer(self, request: httpx2.Request) -> httpx2.Response:
         raise NotImplementedError
-
-
-_SET_BY_OUR_CLIENT = {"host", "connection", "content-length", "accept-encoding", "user-agent"}
 
 
 class SessionBridge(Bridge):
@@ -57,71 +55,80 @@ class SessionBridge(Bridge):
         self._url = url
         self._parsed_url = httpx2.URL(url)
         self._message_endpoint: Endpoint | None = None
-        self._listener: asyncio.Task[Any] | None = None
+        self._has_listened = False
 
     def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
-        is_main, message = url == self._url, options.get("json")
-        id = message.get("id") if message and "method" in message else None
-        return httpx2.Request(
-            method,
-            self._parsed_url if is_main else url,
-            content=message and encode(message),
-            headers=options.get("headers"),
-            extensions={"id": id, "is_main": is_main},
-        )
+        """Only `answer` reads it, so it need not be encoded here and decoded there."""
+        parts = {"url": url, "message": options.get("json"), "headers": options.get("headers")}
+        return httpx2.Request(method, self._parsed_url, stream=_EMPTY, extensions=parts)
 
-    async def answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
-        exchange, id = current.get(), request.extensions["id"]
-        if exchange is None or (id is None and request.method != "GET"):
-            return await self._answer(request, headers)
+    async def answer(self, request: httpx2.Request) -> httpx2.Response:
+        parts, exchange = request.extensions, current.get()
+        headers, message = dict(parts["headers"] or ()), parts["message"] or {}
+        if request.method == "DELETE":
+            return self._response(await self._remote.send("DELETE", None, headers))
+        if exchange is None and request.method == "GET":
+            return await self._open_stream(headers)
+        if exchange is None or (message and not ("id" in message and "method" in message)):
+            return await self._post(parts["url"], message, headers)
         with anyio.CancelScope() as scope:
             exchange.hang_up = scope.cancel
+            if message and not exchange.is_abandoned:
+                return await self._post(parts["url"], message, headers, exchange)
             if not exchange.is_abandoned:
-                response = await self._answer(request, headers)
-                exchange.hang_up = getattr(response.stream, "hang_up", exchange.hang_up)
-                return response
-        raise Failure("the request was given up")
+                with suppress(Failure):  # Whatever stops the resuming, the request was sent.
+                    reply = await self._get(headers)
+                    return self._response(reply, exchange)
+        raise Failure("the connection was lost")
 
-    async def _answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
-        if request.method == "GET":
-            return await self._open_stream(headers)
-        endpoint = None
-        if not request.extensions["is_main"]:  # Legacy SSE names a URL for its messages.
-            endpoint = self._message_endpoint or self._remote.at(str(request.url))
-            self._message_endpoint = endpoint
-        reply = await self._remote.send(request.method, request.content, headers, endpoint)
-        if reply.status >= 300 and request.method == "POST":
-            id = request.extensions["id"]
-            in_session = SESSION_HEADER in headers or endpoint is not None
-            error = await read_refusal(reply, id, in_session=in_session)
-            if endpoint is not None:
-                raise status_failure(reply.status)
-            return httpx2.Response(200, json={"jsonrpc": "2.0", "id": id, "error": error})
-        self.has_session |= endpoint is not None or SESSION_HEADER in reply.headers
-        return self._response(reply, _Body(reply, self._remote))
+    async def _post(
+        self, url: str, message: Json, headers: dict[str, str], exchange: Exchange | None = None
+    ) -> httpx2.Response:
+        if url != self._url:  # Legacy SSE names a URL for the session's messages.
+            self._message_endpoint = self._message_endpoint or self._remote.at(url)
+        endpoint = self._message_endpoint
+        reply = await self._remote.send("POST", encode(message), headers, endpoint)
+        if reply.status < 300:
+            self.has_session |= SESSION_HEADER in reply.headers
+            return self._response(reply, exchange)
+        id, in_session = message.get("id"), self.has_session or endpoint is not None
+        error = await read_refusal(reply, id, in_session=in_session)
+        if endpoint is not None:
+            raise status_failure(reply.status)
+        return httpx2.Response(200, json={"jsonrpc": "2.0", "id": id, "error": error})
+
+    async def _get(self, headers: dict[str, str]) -> Reply:
+        reply = await self._remote.send("GET", None, headers)
+        if reply.status < 300 and reply.is_event_stream:
+            return reply
+        with reply:
+            raise status_failure(reply.status)
 
     async def _open_stream(self, headers: dict[str, str]) -> httpx2.Response:
         """The SDK soon gives up reopening its stream of notices, so wait here for the server."""
-        reopening, pause = self._listener is asyncio.current_task(), 1
+        pause = 1
         while True:
             try:
-                reply = await self._remote.send("GET", None, headers)
-                if reply.status < 300 and reply.is_event_stream:
-                    break
-                with reply:
-                    raise status_failure(reply.status)
+                reply = await self._get(headers)
+                self._has_listened = True
+                return self._response(reply, on_flood=self._on_lost)
             except Failure as failure:
-                if reopening and failure.status in (400, 404):
+                if self._has_listened and failure.status in (400, 404):
                     self._on_lost(SessionLost())
-                if not reopening or failure.status in (400, 404, 405):
+                if not self._has_listened or failure.status in (400, 404, 405):
                     raise
             await asyncio.sleep(pause)
             pause = min(pause * 2, 30)
-        if "last-event-id" not in headers:
-            self._listener = asyncio.current_task()
-        return self._response(reply, _Body(reply, self._remote, self._on_lost))
 
-    def _response(self, reply: Reply, body: "_Body") -> httpx2.Response:
+    def _response(
+        self,
+        reply: Reply,
+        exchange: Exchange | None = None,
+        on_flood: Callable[[Failure], None] | None = None,
+    ) -> httpx2.Response:
+        body = _Body(reply, self._remote, on_flood)
+        if exchange:
+            exchange.hang_up = body.hang_up
         names = ("content-type", SESSION_HEADER)
         headers = [(name, reply.headers[name]) for name in names if name in reply.headers]
         return httpx2.Response(reply.status, headers=headers, stream=body)

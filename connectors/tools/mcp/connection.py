@@ -86,6 +86,8 @@ class Connection:
                 self.lose(SessionLost())  # Another kind of server has taken its place.
             elif isinstance(explained, SessionLost):
                 self.lose(explained)
+            elif _blames_session(explained):
+                self._doubted.set()
             raise explained from None
         finally:
             current.reset(previous)
@@ -152,15 +154,18 @@ class Connection:
             await (anyio.sleep_forever() if self.is_one_post_each else self._watch_health())
 
     async def _watch_health(self) -> None:
-        """After a request was given up, see whether the server is slow, or wedged for good."""
-        session = self.session
+        """Tell a wedged server from a slow one, and a lost session from a tool's own error."""
+        probe = Exchange("server/discover" if self.session.is_modern else "ping", {})
         while await self._doubted.wait():
-            with anyio.move_on_after(self._patience) as waited, suppress(Exception):
-                version = session.protocol_version or ""
-                await (session.send_discover(version) if session.is_modern else session.send_ping())
-            self._doubted.clear()
-            if waited.cancelled_caught:
+            try:
+                async with asyncio.timeout(self._patience):
+                    await self.session.relay(probe)
+            except TimeoutError:
                 self.lose(Failure("it stopped answering"))
+            except Exception as error:
+                if _blames_session(self._explain(error)):
+                    self.lose(SessionLost())
+            self._doubted.clear()
 
     async def _listen(self, listening: asyncio.Event) -> None:
         """From 2026-07-28 on, change notices come only to a client that subscribes."""
@@ -237,3 +242,7 @@ class Connection:
 
 def _as_json(params: types.ElicitRequestParams | types.LoggingMessageNotificationParams) -> Json:
     return params.model_dump(by_alias=True, mode="json", exclude_none=True)
+
+
+def _blames_session(error: Exception) -> bool:
+    return "session" in str(error).lower()

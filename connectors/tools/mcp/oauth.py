@@ -77,8 +77,8 @@ class _AnyOrigin(Bridge):
         super().__init__()
         self._http = http
 
-    async def answer(self, request: httpx2.Request, headers: dict[str, str]) -> httpx2.Response:
-        endpoint = Endpoint(self._http, str(request.url), headers)
+    async def answer(self, request: httpx2.Request) -> httpx2.Response:
+        endpoint = Endpoint(self._http, str(request.url), request.headers)
         with await endpoint.send(request.method, request.content or None) as reply:
             kept = [(k, v) for k, v in reply.headers.items() if k.lower() != "content-encoding"]
             body = b"" if reply.is_event_stream else await reply.read()

@@ -47,6 +47,36 @@ def test_calls_refused_for_their_session_share_one_new_handshake(
     assert (len(server.ran), server.count("initialize")) == (9, 2)
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [(503, error(-32001, "Unknown session")), (200, error(-32000, "Session expired", "$ID"))],
+    ids=["503", "200"],
+)
+def test_a_session_refused_in_an_odd_way_is_replaced_without_resending(start, rogue, use, refusal):
+    server = rogue(HANDSHAKE)
+    proxy = start(sources={"odd": {"url": server.url}})
+    assert "no session 7" in use(proxy, "refuse", {"why": "There is no session 7."})
+    wait_for(lambda: server.count("ping"))
+    assert (use(proxy, "say"), server.count("initialize")) == ("ok", 1)
+    server.refusal = refusal
+    server.sessions.clear()
+
+    assert use(proxy, "say").startswith("Error:")
+
+    assert server.count("tools/call") == 3
+    wait_for(lambda: use(proxy, "say") == "ok")
+
+
+@pytest.mark.parametrize("status", [200, 204, 400, 404, 406])
+def test_odd_answers_to_notifications_and_to_get_do_no_harm(start, rogue, use, status):
+    server = rogue(HANDSHAKE)
+    server.get_status = status
+    server.intercept = lambda wire, message: "id" not in message and wire.reply(status)
+    proxy = start(sources={"odd": {"url": server.url}})
+    assert [use(proxy, "say"), use(proxy, "say")] == ["ok", "ok"]
+    assert server.count("initialize") == 1
+
+
 @pytest.mark.parametrize("era", [MODERN, HANDSHAKE])
 @pytest.mark.parametrize(
     ("status", "body", "heard"),
@@ -89,6 +119,15 @@ def test_a_dropped_call_ran_once_and_its_outcome_is_unknown(start, http_rogue, u
     assert use(proxy, "say") == "ok"
     assert http_rogue.ran == ["say", "vanish", "say"]
     assert http_rogue.count("initialize") <= 1
+
+
+def test_a_call_whose_stream_cannot_be_resumed_may_have_run(start, rogue, use):
+    server = rogue(HANDSHAKE)
+    server.intercept = lambda wire, m: (
+        m["method"] == "tools/call" and wire.stream(["id: 1\nretry: 1\ndata:\n\n"])
+    )
+    assert "outcome is unknown" in use(start(sources={"odd": {"url": server.url}}), "say")
+    assert (server.count("tools/call"), server.count("initialize")) == (1, 1)
 
 
 def test_a_call_that_timed_out_leaves_no_connection_open(start, http_rogue, use, listed):
@@ -213,7 +252,7 @@ RESULTS = {
     '{"content": null, "isError": true}': "Error: the tool failed and gave no reason.",
     '{"content": "just text"}': "just text",
     '{"content": [{"type": "text", "text": {"a": 1}}, "b"]}': '{"a":1}\nb',
-    '{"content": [{"type": "video", "data": "AAAA", "mimeType": "video/mp4"}]}': "[video: video/mp4]",
+    '{"content": [{"type": "video", "data": "AA", "mimeType": "video/mp4"}]}': "[video: video/mp4]",
     '{"content": [{"type": "text", "text": "cut \\ud83d"}]}': "cut \ufffd",
     '{"content": [{"type": "text", "text": "a\u2028b\x85c"}]}': "a\u2028b\x85c",
     '{"content": [{"type": "resource", "resource": {"uri": "a://b", "text": "in"}}]}': "in",
