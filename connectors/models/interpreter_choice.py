@@ -12,7 +12,11 @@ from connectors.json import Json, decode
 _MAX_OBJECTS = 100
 _NO_TOOL = ("", "null", "none")
 _OBJECT_START = re.compile(r'\{\s*+["}]')
-_ACTION = re.compile(r"^[ \t*]*+Action[ *]*+:[ \t*`\"']*+([\w.-]+)[ \t*`\"']*+\r?$", re.I | re.M)
+# Some templates open the block themselves, so that the reply holds only its end.
+_THOUGHTS = re.compile(r"\s*+<think>.*?</think>|.*?^</think>", re.S | re.M)
+_ACTION = re.compile(
+    r"^[ \t*]*+Action[ *]*+:[ \t*`\"']*+([\w.-]+)[ \t*`\"',]*+(?=\r?$|Action[ _]Input)", re.I | re.M
+)
 _ACTION_INPUT = re.compile(r"\s*+\**+Action[ _]Input[ *]*+:[\s*`]*+(?:json\s*+)?", re.I)
 _FINAL_ANSWER = re.compile(r"^[ \t*]*+(?:Action[ *]*+:[ *]*+)?Final Answer", re.I | re.M)
 # Unlike the strict parser, this one takes line breaks inside strings, and says where it stopped.
@@ -27,8 +31,8 @@ class Choice:
 
 def read_choice(text: str) -> Choice | None:
     """None is the choice of no tool. Raises `ValueError`, with a message for the model."""
-    if not text.lstrip().startswith("{"):
-        text = text.split("</think>", 1)[-1]
+    if thoughts := _THOUGHTS.match(text):
+        text = text[thoughts.end() :]
     if action := _ACTION.search(text):
         return _from_action(action[1], text[action.end() :])
     choices = [_from_object(found) for _, found in _objects(text) if _is_choice(found)]

@@ -25,11 +25,15 @@ def read_inside(folder: Path, relative: str) -> str:
     """Raises `ValueError`, with a message that holds no path of the host."""
     shown = f"`{relative:.200}`"
     try:
-        path = Path(os.path.realpath(folder / relative.replace("\0", "\ufffd")))
-        if not path.is_relative_to(folder):
-            raise ValueError(f"{shown} leads outside the folder")
-        if not path.is_file():
-            raise ValueError(f"there is no file {shown}")
+        # Without `strict`, the links that follow a loop of links would be left unresolved.
+        path = Path(os.path.realpath(folder / relative, strict=True))
+        is_inside = path.is_relative_to(folder) and path.is_file()
+    except (OSError, ValueError):
+        is_inside = False
+    if not is_inside:
+        # One message for all, so that nothing is learnt about what lies outside.
+        raise ValueError(f"there is no file {shown} inside the folder")
+    try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{shown} is larger than {MAX_FILE_BYTES:,} bytes")
         text = path.read_text(encoding="utf-8-sig")

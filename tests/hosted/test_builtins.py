@@ -82,7 +82,9 @@ def test_code_gives_its_logs_and_value_or_a_short_error(start, run_tool):
         ("2n ** 70n", "1180591620717411303424"),
         ("console.log('a', {b: [1n]}); new Map([[1, NaN]])", 'a {"b":["1"]}\n{"1":"NaN"}'),
         ("const x = await Promise.resolve(2); return x + 1", "3"),
-        ("await Promise.resolve(2)", "2"),
+        ("const s = await 'a;b'; s + ';';", "a;b;"),
+        ("const s = await 'a;b'\nconsole.log(s)", "a;b"),
+        ("return 5", "5"),
         ("(async () => 'später')() // why", "später"),
         ("'😀'[0] + '\\0!'", "\ufffd\0!"),
         ("globalThis.kept = 1; undefined", "(no output)"),
@@ -128,7 +130,8 @@ def test_notes_belong_to_a_key_and_user(start, provider, run_tool):
     assert "No note has this id" in run_tool(proxy, "forget", tea, "a", user="bob")
     assert run_tool(proxy, "forget", tea, "a", user="ann") == "Forgotten."
     assert recall() == ["Lives in Oslo"]
-    assert "There is no tool named" in run_tool(proxy, "recall", key="a")
+    provider.will("Who are you?")
+    proxy.chat(key="a")
     assert provider.tool_names == []
 
 

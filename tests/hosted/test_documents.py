@@ -81,7 +81,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_served(start, write_files, se
 
     assert [hit["path"] for hit in search(proxy, "word")] == ["ok.md"]
     assert "`old.txt` is not UTF-8 text" in report
-    assert "`link.md` leads outside the folder" in report
+    assert "no file `link.md` inside the folder" in report
     assert "its `documents` path is not a folder" in report
 
 

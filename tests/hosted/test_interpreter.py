@@ -160,7 +160,7 @@ def test_any_other_handler_is_refused(start):
         '**Action:** `f`\n**Action Input:**\n```json\n{"a": "}"}\n```',
         'Action: {"action": "f", "action_input": {"a": "}"}}',
         'Action: f Action Input: {"a": "}"}',
-        'Action: tool\nAction Input: {"tool": "f", "arguments": {"a": "}"}}',
+        'Maybe {"tool": "g"}\n</think>\n{"tool": "f", "arguments": {"a": "}"}}',
     ],
 )
 def test_a_choice_is_read_however_it_is_wrapped(text):

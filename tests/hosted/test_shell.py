@@ -1,6 +1,7 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -24,8 +25,11 @@ def bash(run_tool):
 
 
 def shell_children():
-    children = psutil.Process().children()
-    return [c for c in children if c.status() != "zombie" and "shell.child" in c.cmdline()[-1]]
+    found = []
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            found += [child] if "connectors.tools.shell.child" in child.cmdline() else []
+    return found
 
 
 def test_a_tool_is_a_command_whose_calls_are_reported(start, provider, shop, stream):

@@ -141,6 +141,8 @@ def samples(schema, root):
         return [value for branch in branches for value in samples(branch, root)]
     if "enum" in schema or "const" in schema:
         return [value for value in schema.get("enum", [schema.get("const")]) if value is not None]
+    if "not" in schema:
+        return []
     by_type = {"string": "a b", "integer": -3, "number": 2.5, "boolean": False}
     by_type |= {"array": [], "object": {"k": [1]}}
     kinds = schema.get("type", "object")

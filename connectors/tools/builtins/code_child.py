@@ -9,7 +9,7 @@ MAX_MEMORY_BYTES = 64 * 1024 * 1024
 
 # Starts the code, and gives a function that reports on it once its promises have settled.
 _HARNESS = r"""
-(code) => {
+(code, isScript) => {
   const MAX_CHARS = 1e6, lines = [], stringify = JSON.stringify;
   let chars = 0, failure = "It waits for a promise that never settles.";
   const plain = (_, value) =>
@@ -32,14 +32,13 @@ _HARNESS = r"""
     lines.push(chars > MAX_CHARS ? line.slice(0, MAX_CHARS) + "\n[the rest is left out]" : line);
   };
   globalThis.console = { log, info: log, warn: log, error: log, debug: log, table: log };
+  const compile = (kind, body) => { try { return new kind(body); } catch {} };
   const start = async () => {
-    const AsyncFunction = start.constructor;
-    try {
-      new Function(`if (0) {${code}\n}`);
-    } catch {
-      return new AsyncFunction(code)();
-    }
-    return (0, eval)(code);
+    if (isScript) return (0, eval)(code);
+    // Only a function's body can use `await` and `return`, and it has no last value of its own.
+    const [, head, last] = code.replace(/[;\s]{1,99}$/, "").match(/^([^]*;|)([^;]*)$/);
+    const Async = start.constructor;
+    return (compile(Async, `${head} return (${last}\n)`) ?? new Async(code))();
   };
   start()
     .then((value) => { if (value !== undefined) log(value); failure = null; })
@@ -50,11 +49,11 @@ _HARNESS = r"""
 
 
 def run(job: Json) -> Json:
-    context = quickjs.Context()
+    code, context = job["code"], quickjs.Context()
     context.set_memory_limit(MAX_MEMORY_BYTES)
     context.set_max_stack_size(1024 * 1024)
     try:
-        report = context.eval(f"({_HARNESS})({dumps(job['code'])})")
+        report = context.eval(f"({_HARNESS})({dumps(code)}, {dumps(_is_script(context, code))})")
         while context.execute_pending_job():
             pass
         outcome = decode(report())
@@ -68,6 +67,14 @@ def run(job: Json) -> Json:
         "failed": True,
         "text": f"{failure}\nLogged before that:\n{output}" if output else failure,
     }
+
+
+def _is_script(context: quickjs.Context, code: str) -> bool:
+    try:
+        context.compile(code)
+    except (quickjs.JSException, ValueError):
+        return False
+    return True
 
 
 if __name__ == "__main__":

@@ -50,6 +50,8 @@ def run(job: Json) -> Json:
     )
     files = bash.fs()
     _write(files, workspace.entries)
+    with suppress(RuntimeError):  # A file has taken its place, and `cd` gets out of there.
+        files.mkdir(workspace.cwd, recursive=True)
     for name, folder in job["skills"].items():
         files.mkdir(f"/skills/{name}", recursive=True)
         with suppress(RuntimeError, ValueError, OSError):  # It was deleted since the start.

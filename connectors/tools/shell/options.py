@@ -20,7 +20,7 @@ _TYPE_NAMES = {
     type(None): "null",
 }
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_NUMBER = re.compile(r"[-+]?(\d{1,300}\.?\d*|\.\d+)([eE][-+]?\d)?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d{1,200}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?", re.ASCII)
 
 
 class UsageError(Exception):
@@ -74,7 +74,8 @@ class Shape:
         with suppress(ValueError):
             value = decode(text)
             kind = _TYPE_NAMES[type(value)]
-            if kind != "string" and (not types or kind in types):
+            fits = not types or kind in types or (kind == "integer" and "number" in types)
+            if fits and kind != "string":
                 # Where text is allowed, `null` and `1.10` are more likely text.
                 if "string" not in types or kind in ("array", "object") or value in choices:
                     return value
