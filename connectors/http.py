@@ -1,11 +1,15 @@
 """Outbound HTTP. Every connector's requests share one pool, and fail with one exception."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncGenerator, Mapping
 from functools import cached_property
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.helpers import parse_mimetype
+from aiohttp.http import HttpProcessingError, RawResponseMessage, StreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -15,6 +19,9 @@ CONNECT_SECONDS = 10
 # Node and uvicorn close idle connections after 5 s. Leaving first means that a POST, which can
 # never be sent again, is not written to a connection that is being closed.
 KEEP_ALIVE_SECONDS = 4
+
+_CONNECTING = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS)
+_FAILURES = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 class HttpError(Exception):
@@ -38,12 +45,8 @@ class Http:
         self.max_bytes = max_bytes
 
     @cached_property
-    def session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": "toolweave"},
-        )
+    def pool(self) -> aiohttp.TCPConnector:
+        return aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
@@ -51,12 +54,16 @@ class Http:
         return ssl.create_default_context()
 
     async def aclose(self) -> None:
-        if "session" in self.__dict__:
-            await self.session.close()
+        if "pool" in self.__dict__:
+            await self.pool.close()
 
 
 class Endpoint:
-    """One URL, with all that is the same for each request to it worked out once."""
+    """One URL, with all that is the same for each request to it worked out once.
+
+    It uses aiohttp's pool, writer and parser without `ClientSession`, which would work out the
+    URL, headers, cookies and redirects again for each request, at several times the cost.
+    """
 
     def __init__(
         self, http: Http, url: str | URL, headers: Mapping[str, str], timeout: float | None = None
@@ -64,50 +71,97 @@ class Endpoint:
         self.url = URL(url)
         self.proxy = proxy_for(self.url)
         self._http = http
-        self._headers = CIMultiDict({"Content-Type": "application/json"})
+        self._headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "toolweave"})
         self._headers.update(headers)
-        self._timeout = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=timeout)
-        self._tls = http.tls if self.url.scheme == "https" else True
+        self._timeout = timeout
+        is_tls = self.url.scheme == "https"
+        self._tls = http.tls if is_tls else True
+        # Without a tunnel, a proxy needs the whole URL.
+        whole = self.url.with_user(None).with_fragment(None)
+        self._target = str(whole) if self.proxy and not is_tls else self.url.raw_path_qs
+
+    @cached_property
+    def _request(self) -> aiohttp.ClientRequest:
+        return aiohttp.ClientRequest(
+            "GET",
+            self.url,
+            headers=self._headers,
+            proxy=URL(self.proxy) if self.proxy else None,
+            ssl=self._tls,
+            loop=asyncio.get_running_loop(),
+        )
 
     async def send(
         self, method: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> "Reply":
-        merged = self._headers
-        if headers:
-            merged = merged.copy()
-            merged.update(headers)
         try:
-            response = await self._http.session.request(
-                method,
-                self.url,
-                data=body,
-                headers=merged,
-                timeout=self._timeout,
-                proxy=self.proxy,
-                ssl=self._tls,
-                allow_redirects=False,
-            )
-        except (aiohttp.ClientError, OSError) as error:
+            connection = await self._http.pool.connect(self._request, [], _CONNECTING)
+        except TimeoutError as error:
+            raise HttpError("could not connect", sent=False) from error
+        except _FAILURES as error:
             raise _translate(error) from error
-        return Reply(response, self._http.max_bytes)
+        try:
+            message, content = await self._exchange(connection, method, body, headers)
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, _FAILURES):
+                raise _translate(error) from error
+            raise
+        return Reply(connection, message, content, self._http.max_bytes)
+
+    async def _exchange(
+        self,
+        connection: Connection,
+        method: str,
+        body: bytes | None,
+        headers: Mapping[str, str] | None,
+    ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
+        merged = self._request.headers.copy()
+        if headers:
+            merged.update(headers)
+        if body is not None:
+            merged["Content-Length"] = str(len(body))
+        protocol = connection.protocol
+        assert protocol is not None
+        protocol.set_response_params(read_until_eof=True, read_timeout=self._timeout)
+        writer = StreamWriter(protocol, self._request.loop)
+        await writer.write_headers(f"{method} {self._target} HTTP/1.1", merged)
+        await writer.write(body or b"", drain=False)
+        protocol.start_timeout()
+        message, content = await protocol.read()
+        while message.code < 200:
+            message, content = await protocol.read()
+        if protocol.transport and protocol.transport.get_write_buffer_size():
+            protocol.force_close()  # It answered before it had read the whole request.
+        return message, content
 
 
 class Reply:
     """A response whose body is still to come. Use it in `with`, which frees the connection."""
 
-    __slots__ = ("_max_bytes", "_response", "headers", "status")
+    __slots__ = ("_connection", "_content", "_max_bytes", "headers", "status")
 
-    def __init__(self, response: aiohttp.ClientResponse, max_bytes: int) -> None:
-        self.status = response.status
-        self.headers = response.headers
-        self._response = response
+    def __init__(
+        self,
+        connection: Connection,
+        message: RawResponseMessage,
+        content: aiohttp.StreamReader,
+        max_bytes: int,
+    ) -> None:
+        self.status = message.code
+        self.headers = message.headers
+        self._connection = connection
+        self._content = content
         self._max_bytes = max_bytes
+        content.on_eof(connection.release)
 
     def __enter__(self) -> "Reply":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._response.release()
+        if not self.is_complete:
+            self._content.set_exception(aiohttp.ClientConnectionError())  # Wakes any reader.
+            self._connection.close()
 
     @property
     def is_event_stream(self) -> bool:
@@ -116,10 +170,11 @@ class Reply:
     @property
     def is_complete(self) -> bool:
         """Whether the whole body has arrived. If not, leaving `with` closes the connection."""
-        return self._response.content.is_eof()
+        return self._content.is_eof()
 
     async def text(self) -> str:
-        return (await self.read()).decode(self._response.charset or "utf-8-sig", "replace")
+        charset = parse_mimetype(self.headers.get("Content-Type", "")).parameters.get("charset")
+        return (await self.read()).decode(charset or "utf-8-sig", "replace")
 
     async def read(self) -> bytes:
         chunks, size = [], 0
@@ -145,8 +200,8 @@ class Reply:
     async def chunk(self) -> bytes:
         """The next bytes that arrive, or none at the end. The caller caps their sum."""
         try:
-            return await self._response.content.readany()
-        except (aiohttp.ClientError, OSError) as error:
+            return await self._content.readany()
+        except _FAILURES as error:
             raise _translate(error) from error
 
 
@@ -168,7 +223,7 @@ def _translate(error: Exception) -> HttpError:
             return HttpError("TLS failed (for a private CA, set `SSL_CERT_FILE`)", sent=False)
         case aiohttp.ClientConnectorDNSError():
             return HttpError("its host name was not found", sent=False)
-        case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
+        case aiohttp.ClientConnectorError():
             return HttpError("could not connect", sent=False)
         case aiohttp.ClientHttpProxyError():
             return HttpError(f"the HTTP proxy answered {error.status}", sent=False)
