@@ -3,7 +3,7 @@
 from tempfile import TemporaryDirectory
 
 import pytest
-from interop.cluster.servers import Postgres
+from interop.cluster.servers import Postgres, Redis
 
 SERVER = Postgres()
 
@@ -29,3 +29,11 @@ def postgres():
 @pytest.fixture(autouse=True)
 def empty_database(postgres):
     postgres.empty()
+
+
+@pytest.fixture
+def redis(tmp_path, cleanup):
+    server = Redis(tmp_path)
+    server.start()
+    cleanup.callback(server.stop)
+    return server

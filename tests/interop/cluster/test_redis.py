@@ -3,17 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from interop.cluster.servers import PASSWORD, Redis
+from interop.cluster.servers import PASSWORD
 
 from fakes.serving import wait_for
-
-
-@pytest.fixture
-def redis(tmp_path, cleanup):
-    server = Redis(tmp_path)
-    server.start()
-    cleanup.callback(server.stop)
-    return server
 
 
 @pytest.fixture
