@@ -69,10 +69,13 @@ def object_in(fields: Json, name: str) -> Json:
 
 
 def state_of(message: Json, name: str) -> list[Json]:
-    """Clients hand state back too, so it may have any shape."""
+    """Clients hand state back too, so it may have any shape, and a chat stream's `index`."""
     held = message.get(name)
-    entries = held if type(held) is list else ()
-    return [each for each in entries if type(each) is dict and type(each.get("type")) is str]
+    return [
+        {name: value for name, value in each.items() if name != "index"}
+        for each in (held if type(held) is list else ())
+        if type(each) is dict and type(each.get("type")) is str
+    ]
 
 
 def result_content(message: Json) -> str | list[Json]:

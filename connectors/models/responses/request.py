@@ -115,7 +115,7 @@ def _items(messages: list[Json], profile: Profile) -> list[Json]:
 
 def _call_item(call: Json, ids: CallIds) -> Json:
     kind = "custom" if call.get("custom") else "function"
-    written = call[kind].get(forms.CALL_ITEMS[kind][1]) or ""
+    written = call[kind].get(forms.CALL_ITEMS[kind][1]) or ("{}" if kind == "function" else "")
     text = written if type(written) is str else dumps(written)
     return forms.call_item(Call(ids.of_call(call["id"]), call[kind]["name"], text, kind))
 
