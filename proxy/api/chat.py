@@ -1,6 +1,9 @@
 """The Chat Completions face."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
 
 from connectors.json import Json, encode
 from connectors.model import CallDelta, Delta
@@ -28,6 +31,7 @@ class ChatRendering:
         self._head = {"id": self._id, "created": int(time.time()), "model": self._fields["model"]}
         self._opened_calls: set[tuple[int, int]] = set()
         self._opened_choices = {0}
+        self._places: defaultdict[tuple[int, str], Iterator[int]] = defaultdict(count)
 
     def whole(self, finished: Finished) -> Json:
         choices = [_choice(index, answer) for index, answer in enumerate(finished.answers)]
@@ -44,7 +48,9 @@ class ChatRendering:
     def event(self, event: Event) -> bytes:
         if isinstance(event, Delta):
             delta = {"content": event.text} if event.text else {}
-            piece = _piece(delta | event.fields if event.fields else delta, event.choice)
+            if event.fields:
+                delta |= self._numbered(event.fields, event.choice)
+            piece = _piece(delta, event.choice)
             if event.logprobs:
                 piece["logprobs"] = event.logprobs
             return self._open(event.choice) + self._chunk([piece])
@@ -88,6 +94,18 @@ class ChatRendering:
             return b""
         self._opened_choices.add(choice)
         return self._chunk([_piece({"role": "assistant"}, choice)])
+
+    def _numbered(self, fields: Json, choice: int) -> Json:
+        """OpenAI's SDKs raise when a list of objects grows by an entry without an `index`."""
+        return {
+            name: [
+                {"index": next(self._places[choice, name]), **each} if type(each) is dict else each
+                for each in value
+            ]
+            if type(value) is list
+            else value
+            for name, value in fields.items()
+        }
 
     def _call_piece(self, event: CallDelta) -> Json:
         call = event.call.as_chat()
