@@ -26,15 +26,21 @@ def _under(what: str, found: float, limit: float, unit: str) -> Check:
 
 
 async def _start_up(rig: Rig) -> list[Check]:
-    seconds, memory = [], []
-    for _ in range(3):
-        began = time.perf_counter()
-        async with entered(rig, Toolweave(), TOOL) as entrant:
-            seconds.append(time.perf_counter() - began)
-            memory.append(entrant.server.memory_mib())
+    """The first start in a folder creates the store, so it does more than later ones."""
+    toolweave, starts = Toolweave(folder=rig.new_folder()), []
+    for _ in range(4):
+        async with toolweave.serve(rig, TOOL) as server, Client(server.url, TOOL) as client:
+            await client.ask(new_ticket())
+            starts.append((time.perf_counter() - server.launched, server.memory_mib()))
+    first, *later = starts
+    usual = [statistics.median(figures) for figures in zip(*later, strict=True)]
     return [
-        _under("From launch to a first tool round's answer", statistics.median(seconds), 2, "s"),
-        _under("Memory when idle, with an MCP source", statistics.median(memory), 120, "MiB"),
+        check
+        for which, (seconds, memory) in (("a new store", first), ("an existing store", usual))
+        for check in (
+            _under(f"From launch to the answer of a tool round, on {which}", seconds, 2, "s"),
+            _under(f"Idle memory after that, on {which}", memory, 120, "MiB"),
+        )
     ]
 
 

@@ -37,7 +37,8 @@ class Server:
     process: psutil.Popen
     url: str
     log: Path
-    seconds_to_ready: float = 0
+    #: By `time.perf_counter`.
+    launched: float
 
     def tree(self) -> list[psutil.Process]:
         """The server and its descendants, less any fake that it runs as a stdio source."""
@@ -76,7 +77,7 @@ async def serving(
     """Runs a command in `folder` until the block ends. It sees none of the caller's variables."""
     log = folder / f"{port}.log"
     base = {"PATH": os.environ["PATH"], "HOME": str(folder), "PYTHONPATH": str(ROOT)}
-    began = time.perf_counter()
+    launched = time.perf_counter()
     with log.open("ab") as output:
         process = psutil.Popen(
             [str(word) for word in command],
@@ -88,10 +89,9 @@ async def serving(
             start_new_session=True,
             preexec_fn=lambda: os.sched_setaffinity(0, cores),
         )
-    server = Server(process, f"http://127.0.0.1:{port}", log)
+    server = Server(process, f"http://127.0.0.1:{port}", log, launched)
     try:
         await _until_ready(server, ready)
-        server.seconds_to_ready = time.perf_counter() - began
         yield server
     finally:
         with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):

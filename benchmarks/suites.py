@@ -30,7 +30,7 @@ CHECKED = {
 }
 SUITES = ["compare", "paths", *CHECKED]
 
-progress = Console(stderr=True, markup=False, log_path=False)
+progress = Console(stderr=True, markup=False, log_path=False, width=200)
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Plan:
         chosen = ([pair for pair in pairs if self._wants(pair[1])] for pairs in races)
         return [pairs for pairs in chosen if pairs]
 
+    def entered_peers(self) -> list[Peer]:
+        entered = [contender for pairs in self.races() for contender, _ in pairs]
+        return [peer for peer in self.peers if peer in entered]
+
     def _wants(self, workload: Workload) -> bool:
         return any(fnmatch(workload.name, pattern) for pattern in self.workloads)
 
@@ -61,7 +65,7 @@ async def carry_out(plan: Plan) -> Results:
     results = Results(_conditions(plan))
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    for peer in {each for pairs in plan.races() for each, _ in pairs if isinstance(each, Peer)}:
+    for peer in plan.entered_peers():
         progress.log(f"Preparing {peer.title} {peer.version} in {peer.home}")
         peer.install()
     for pairs in plan.races():
@@ -84,7 +88,7 @@ async def carry_out(plan: Plan) -> Results:
 
 def _conditions(plan: Plan) -> str:
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    peers = "".join(f", {peer.title} {peer.version}" for peer in plan.peers)
+    peers = "".join(f", {peer.title} {peer.version}" for peer in plan.entered_peers())
     return (
         f"Measured on {date.today()}: {psutil.cpu_count()} cores of"
         f" {named[1] if named else platform.machine()}, Linux,"

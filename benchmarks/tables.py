@@ -37,6 +37,8 @@ def number(value: float) -> str:
 
 def _spread(values: Sequence[float], unit: str = "") -> str:
     """The median, then the least and the most."""
+    if len(values) == 1:
+        return number(values[0]) + unit
     return (
         f"{number(statistics.median(values))}{unit} ({number(min(values))}–{number(max(values))})"
     )

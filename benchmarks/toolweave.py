@@ -22,13 +22,15 @@ class Toolweave(Contender):
     name = "toolweave"
 
     workers: int = 1
+    #: By default, a new one for each start.
+    folder: Path | None = None
     env: dict[str, str] = field(default_factory=dict)
     #: Beyond the workload's own.
     sources: Json = field(default_factory=dict)
 
     @asynccontextmanager
     async def serve(self, rig: Rig, workload: Workload) -> AsyncIterator[Server]:
-        folder, port = rig.new_folder(), free_port()
+        folder, port = self.folder or rig.new_folder(), free_port()
         config = _config(rig, workload)
         config["sources"] |= self.sources
         _write_files(folder, workload)

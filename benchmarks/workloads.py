@@ -79,6 +79,7 @@ class Workload:
 
 
 ORDER = Call("get_order", {"id": "$ticket", "status": "open", "limit": 5}, served=1)
+UNKEPT = {"store": False}
 FIND_ORDER = Call("search_tools", {"query": "get an order by its id"}, "get_order")
 
 
@@ -133,9 +134,12 @@ class Group:
 
 
 def faces(base: Workload, suffix: str) -> list[Workload]:
+    """Responses is told not to keep each reply, since the other two do not."""
+    about = f"`{base.name}` on the {{}} face".format
     return [
-        base.but(f"{face}_{suffix}", f"`{base.name}` on the {face} face", face=face)
-        for face in ("chat", "responses", "messages")
+        base.but(f"chat_{suffix}", about("chat")),
+        base.but(f"responses_{suffix}", about("Responses"), face="responses", fields=UNKEPT),
+        base.but(f"messages_{suffix}", about("Messages"), face="messages"),
     ]
 
 
@@ -175,12 +179,28 @@ PATHS = [
     Group("restoring", sizes(RESTORE, "a round after {} restored turns", "restored", 5, 50), 10),
     Group("catalog", sizes(CATALOG, "{} tools listed", "tools", 12, 120), 10),
     Group("result", sizes(TOOL, RESULT, "result_bytes", 100_000, 1_000_000), 10),
+    Group(
+        "naming a user",
+        [
+            LONG.but("long_anonymous", "`long`"),
+            LONG.but(
+                "long_user", "with `user`, so turns are looked up", fields={"user": "$ticket"}
+            ),
+        ],
+    ),
     Group("functions", sizes(FUNCTION, RESULT, "result_bytes", 400, 1_000_000)),
     Group("stdio", sizes(STDIO, RESULT, "result_bytes", 400, 1_000_000)),
     Group("/mcp", sizes(MCP, RESULT, "result_bytes", 400, 1_000_000)),
     Group("faces", faces(TOOL, "tool"), 1.3),
     Group("faces, streamed", faces(TOOL_STREAM, "stream"), 1.3),
     Group("faces, long", faces(LONG, "long"), 1.3),
+    Group(
+        "keeping Responses",
+        [
+            TOOL.but("unkept", "`tool` with `store: false`", face="responses", fields=UNKEPT),
+            TOOL.but("kept", "with `store: true`, the API's default", face="responses"),
+        ],
+    ),
     Group("provider APIs", provider_apis(TOOL_STREAM, "stream")),
     Group("provider APIs, long", provider_apis(LONG, "long")),
     Group(
