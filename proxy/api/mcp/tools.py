@@ -2,22 +2,23 @@
 
 import os
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 from weakref import WeakKeyDictionary
 
 import mcp_types as types
 from mcp import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from connectors.json import Json, decode, dumps, encode
-from connectors.result import Result
+from connectors.json import Json, dumps
+from connectors.result import Result, cut
 from connectors.source import InputRequired
 from connectors.toolset import Call, Tool
 from proxy.api.mcp.peer import ClientPeer
 from proxy.api.mcp.questions import Questions
 from proxy.api.mcp.validity import is_valid, without_server_info
 from proxy.api.mcp.visit import Context, Visit
+from proxy.api.mcp.workspaces import Workspaces
 from proxy.core.approvals import DECLINED
 
 _CANNOT_ASK = (
@@ -29,6 +30,7 @@ _CANNOT_ASK = (
 class Tools:
     def __init__(self, questions: Questions) -> None:
         self._questions = questions
+        self._workspaces = Workspaces()
         #: By protocol version.
         self._definitions = defaultdict[str, WeakKeyDictionary[Tool, Json]](WeakKeyDictionary)
 
@@ -45,18 +47,22 @@ class Tools:
         if tool is None:
             refusal = await visit.tools.toolset.call(call)  # Audited, as denied or as invalid.
             raise MCPError(types.INVALID_PARAMS, refusal.text)
-        attempt = partial(_attempt, visit, tool, call, ctx.protocol_version)
+        attempt = partial(self._attempt, ctx, tool, call)
         subject = (tool.source, tool.own_name, arguments)
         return await self._questions.see_through(ctx, subject, attempt)
 
-
-async def _attempt(visit: Visit, tool: Tool, call: Call, version: str, peer: ClientPeer) -> Json:
-    # Once asked, the user's answer counts, even if the rule has since been lifted.
-    is_guarded = peer.approval or visit.gateway.needs_approval(tool)
-    if is_guarded and (refusal := await _approve(visit, tool, call, peer)):
-        return _as_wire(refusal, version)
-    run = _run_hosted if tool.name in visit.gateway.hosting.names else _run
-    return _as_wire(await run(visit, tool, call, peer.approval == "given"), version)
+    async def _attempt(self, ctx: Context, tool: Tool, call: Call, peer: ClientPeer) -> Json:
+        visit, result = ctx.lifespan_context, None
+        # Once asked, the user's answer counts, even if the rule has since been lifted.
+        if peer.approval or visit.gateway.needs_approval(tool):
+            result = await _approve(visit, tool, call, peer)
+        if result is None:
+            run = (visit, tool, call, peer.approval == "given")
+            if tool.name == "shell" and visit.gateway.settings.shell:
+                result = await self._workspaces.run(visit, partial(_run_shell, *run))
+            else:
+                result = await _run(*run)
+        return _as_wire(result, ctx.protocol_version)
 
 
 async def _approve(visit: Visit, tool: Tool, call: Call, peer: ClientPeer) -> Result | None:
@@ -99,21 +105,11 @@ async def _run(visit: Visit, tool: Tool, call: Call, approved: bool) -> Result:
     return await visit.tools.toolset.call(call)
 
 
-async def _run_hosted(visit: Visit, tool: Tool, call: Call, approved: bool) -> Result:
-    """Keeps the toolset's state, such as the shell's files, for a conversation that has a name."""
-    caller, toolset, records = visit.caller, visit.tools.toolset, visit.deployment.records
-    caller.peer = None  # A script cannot be taken up again where one of its tools asked.
-    if visit.client.conversation is None:
-        return await _run(visit, tool, call, approved)
-    owner = encode((caller.key, caller.gateway, caller.user, caller.conversation))
-    name = f"mcp/state/{sha256(owner).hexdigest()}"
-    if stored := await records.get(name):
-        toolset.restore(decode(stored))
-    before = encode(toolset.state())
+async def _run_shell(visit: Visit, tool: Tool, call: Call, approved: bool) -> Result:
+    visit.caller.peer = None  # A script cannot be taken up again where one of its tools asked.
     result = await _run(visit, tool, call, approved)
-    if (after := encode(toolset.state())) != before:
-        await records.put(visit.record(name, after))
-    return result
+    shown = Result.of(cut(result.text, visit.tools.calls.max_chars(tool)))
+    return replace(result, content=shown.content)
 
 
 def _definition(tool: Tool, version: str) -> Json:

@@ -4,8 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from mcp_types import ElicitResult
 
-from fakes.mcp_clients import User, over_http, post, text
+from fakes.mcp_clients import User, over_http, post, text, until
 from fakes.serving import wait_for
 from fakes.workshop import HANDSHAKE, MODERN, workshop_child
 
@@ -173,6 +174,41 @@ def test_an_answer_finds_the_child_that_asked_on_another_node(start, source_era)
     answers = dict.fromkeys(asked["result"]["inputRequests"], answer)
 
     assert said(call(answering, **greet, inputResponses=answers, **state_of(asked))) == "Hello, Ann"
+
+
+def test_any_node_takes_the_answer_when_the_one_that_asked_is_gone(
+    start, open_workshop, monkeypatch
+):
+    monkeypatch.setattr("proxy.api.mcp.handover.PICK_UP_SECONDS", 0.1)
+    sources, greet = {"w": open_workshop().source}, {"name": "greet", "arguments": {}}
+    asking = start(sources=sources)
+    state = state_of(call(asking, **greet))
+    asking.server.stop()
+    answers = {"who": {"action": "accept", "content": {"name": "Ann"}}}
+
+    reply = call(start(sources=sources), **greet, inputResponses=answers, **state)
+
+    assert said(reply) == "Hello, Ann"
+
+
+async def test_an_approved_call_that_was_cut_off_is_not_repeated(start, open_workshop, monkeypatch):
+    monkeypatch.setattr("proxy.core.once.LEASE_SECONDS", 0.3)
+    workshop = open_workshop()
+    proxy = start({"require_approval": ["wait"]}, sources={"w": workshop.source})
+    wait = {"name": "wait", "arguments": {"seconds": 600}}
+    state = state_of(call(proxy, **wait))
+
+    async with over_http(proxy, elicitation_callback=User()) as client:
+        answers = {"approval": ElicitResult(action="accept")}
+        first = asyncio.create_task(
+            client.call_tool(**wait, input_responses=answers, request_state=state["requestState"])
+        )
+        await until(lambda: workshop.events == ["started"])
+        first.cancel()
+        await until(lambda: workshop.events == ["started", "cancelled"])
+
+    assert "unknown" in call(proxy, **wait, inputResponses=YES, **state)["error"]["message"]
+    assert workshop.events == ["started", "cancelled"]
 
 
 def test_questions_and_approvals_work_with_two_workers(write_config, spawn, open_workshop, shop):

@@ -5,7 +5,7 @@ from mcp import MCPError
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 
-from fakes.mcp_clients import names, over_http, post, text, until
+from fakes.mcp_clients import User, names, over_http, post, text, until
 from fakes.workshop import MODERN
 
 pytestmark = pytest.mark.anyio
@@ -166,3 +166,32 @@ async def test_one_odd_tool_or_block_costs_only_itself(start, serve, era):
 
     assert text(result) == "Look: [hologram: unknown type]"
     assert result.structured_content == ([{"gone": None}] if era == MODERN else None)
+
+
+async def test_the_shells_files_last_as_long_as_a_named_conversation(start):
+    proxy = start({"shell": {}})
+
+    async def run(command, token=None):
+        async with over_http(proxy, headers=token and {"X-Conversation-Token": token}) as client:
+            return text(await client.call_tool("shell", {"command": command}))
+
+    await asyncio.gather(*(run(f"echo hi > note{number}", "one") for number in range(3)))
+
+    assert (await run("ls", "one")).split() == ["note0", "note1", "note2"]
+    assert "X-Conversation-Token" in await run("echo hi > note")
+    assert await run("ls", "two") == ""
+    assert "note" not in await run("ls")
+    assert "[cut: the first 4,096" in await run("seq 5000")
+
+
+async def test_hosted_tools_are_served_and_a_script_asks_no_questions(start, open_workshop):
+    team = {"builtin_tools": ["DateTime"], "shell": {"tools": ["*"], "except_tools": ["get_*"]}}
+    proxy, user = start(team, sources={"w": open_workshop().source}), User(name="Ann")
+
+    async with over_http(proxy, elicitation_callback=user) as client:
+        assert sorted(await names(client)) == ["get_date_time", "shell"]
+        assert not (await client.call_tool("get_date_time")).is_error
+        ran = text(await client.call_tool("shell", {"command": "add --a 20 --b 22; greet"}))
+
+    assert "42" in ran and "asked the user for input" in ran
+    assert user.asked == []
