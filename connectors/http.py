@@ -72,7 +72,8 @@ class Endpoint:
         self.proxy = proxy_for(self.url)
         self._http = http
         self._headers = CIMultiDict({"Content-Type": "application/json", "User-Agent": "toolweave"})
-        self._headers.update(headers)
+        for name, value in headers.items():  # Of two spellings of a name, the later one counts.
+            self._headers[name] = value
         self._timeout = timeout
         is_tls = self.url.scheme == "https"
         self._tls = http.tls if is_tls else True
@@ -117,8 +118,8 @@ class Endpoint:
         headers: Mapping[str, str] | None,
     ) -> tuple[RawResponseMessage, aiohttp.StreamReader]:
         merged = self._request.headers.copy()
-        if headers:
-            merged.update(headers)
+        for name, value in (headers or {}).items():
+            merged[name] = value
         if body is not None:
             merged["Content-Length"] = str(len(body))
         protocol = connection.protocol
