@@ -35,7 +35,10 @@ def halves(text):
 
 
 def _check_form(params, body):
-    assert set(body) <= {*params.__annotations__, "stream"}, f"unknown field among {list(body)}"
+    beta = ("context_management", "client_metadata")
+    assert set(body) <= {*params.__annotations__, "stream", *beta}, (
+        f"unknown field among {list(body)}"
+    )
 
     def drain(value):  # Pydantic checks an `Iterable` only as it is read.
         if isinstance(value, dict | list | Iterator):

@@ -95,7 +95,7 @@ def test_a_chain_lives_while_it_is_used_and_no_longer(start, provider, monkeypat
     client.create(previous_response_id=last, store=False)
     assert len(provider.messages) == 15
     ahead += 1300
-    with pytest.raises(openai.BadRequestError, match="`previous_response_id`.*not stored"):
+    with pytest.raises(openai.BadRequestError, match=r"`previous_response_id`.*not stored"):
         client.create(previous_response_id=last)
 
 
@@ -111,12 +111,12 @@ def test_a_response_is_found_only_by_its_key_gateway_and_user(proxy, provider):
         (ours, "bob"),
         (ours, None),
     ]:
-        with pytest.raises(openai.BadRequestError, match="`previous_response_id`.*not stored"):
+        with pytest.raises(openai.BadRequestError, match=r"`previous_response_id`.*not stored"):
             client.create(previous_response_id=stored.id, user=name)
         with pytest.raises(openai.BadRequestError, match=r"`input\[0\].id`.*not stored"):
             client.create(reference, user=name)
     for id in (unstored.id, "resp_123"):
-        with pytest.raises(openai.BadRequestError, match="`previous_response_id`.*not stored"):
+        with pytest.raises(openai.BadRequestError, match=r"`previous_response_id`.*not stored"):
             ours.create(previous_response_id=id, user="ann")
     with pytest.raises(openai.NotFoundError):
         ResponsesClient(proxy, key="second").sdk.responses.retrieve(stored.id)
