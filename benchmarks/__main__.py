@@ -1,5 +1,6 @@
 """The `python -m benchmarks` command."""
 
+import logging
 import os
 import sys
 from collections.abc import Collection
@@ -86,6 +87,7 @@ def _one_of(known: Collection[str], name: str) -> str:
     return name
 
 
+logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%X")
 os.sched_setaffinity(0, OTHER_CORES)
 try:
     app()

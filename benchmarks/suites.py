@@ -1,5 +1,6 @@
 """A whole run: the chosen suites, one after another."""
 
+import logging
 import platform
 import re
 import resource
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import aiohttp
 import psutil
-from rich.console import Console
 
 from benchmarks import capacity, faults, limits, outages
 from benchmarks.contender import Contender
@@ -30,7 +30,7 @@ CHECKED = {
 }
 SUITES = ["compare", "paths", *CHECKED]
 
-progress = Console(stderr=True, markup=False, log_path=False, width=200)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ async def carry_out(plan: Plan) -> Results:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for peer in plan.entered_peers():
-        progress.log(f"Preparing {peer.title} {peer.version} in {peer.home}")
+        log.info(f"Preparing {peer.title} {peer.version} in {peer.home}")
         peer.install()
     for pairs in plan.races():
         # Toolweave alone has many more workloads, and needs less time than LiteLLM for each.
@@ -74,10 +74,10 @@ async def carry_out(plan: Plan) -> Results:
         async with rigged() as rig:
             for timing in await race(rig, pairs, repeats=plan.repeats, seconds=seconds):
                 found = timing.failure or f"{timing.median():.3g} ms"
-                progress.log(f"{timing.workload}, {timing.contender}: {found}")
+                log.info(f"{timing.workload}, {timing.contender}: {found}")
                 results.timings.append(timing)
     for suite in (name for name in CHECKED if name in plan.suites):
-        progress.log(f"Running {suite}")
+        log.info(f"Running {suite}")
         async with rigged() as rig:
             try:
                 results.checks[suite] = await CHECKED[suite](rig)
