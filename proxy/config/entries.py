@@ -11,6 +11,7 @@ from connectors.json import Json
 from connectors.settings import Settings
 from connectors.tools.settings import KINDS
 from proxy.config.errors import ConfigError
+from proxy.config.hosted_references import broken_hosted_references
 from proxy.config.loading import validate
 from proxy.config.references import broken_references
 from proxy.config.schema import Config, KeySettings, Name
@@ -104,11 +105,13 @@ def compose(file: Config, entries: Mapping[Ref, Entry]) -> Composition:
             sections[ref.kind][ref.name] = entry.settings
             broken.pop(ref, None)
         config = file.model_copy(update=sections)
-        for place, problem in broken_references(config):
+        for place, problem in (*broken_references(config), *broken_hosted_references(config)):
             ref, field = _locate(place, config)
+            if ref not in joining:
+                continue
             broken.setdefault(ref, []).append((field, problem))
             # A list that names something missing merely offers, or allows, less.
-            if field not in ("sources", "gateways"):
+            if field not in ("sources", "gateways", "skills"):
                 inactive.setdefault(ref, f"`{field}`: {problem}")
         if joining.keys().isdisjoint(inactive):
             return Composition(file, entries, config, inactive, broken)

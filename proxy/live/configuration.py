@@ -39,13 +39,14 @@ class LiveConfiguration:
         self._files = [file.path, lock_path(file)] if file.path else [lock_path(file)]
         self._read_at = self._seen_at = list[object]()
         self._loading = asyncio.Lock()
+        self._keys_compared_with: Config | None = None
         self._logged: list[str] = []
 
     async def start(self) -> None:
-        await self.catch_up()
         # A restarted worker is handed the configuration of the first start.
         self._read_at = self._seen_at = _stamps(self._files)
         await self._reload_files()
+        await self.catch_up()
         has_stored_keys = any(ref.kind == "keys" for ref in self.stored.entries)
         self.keyless = not (self._first.keys or self.composition.file.keys or has_stored_keys)
 
@@ -54,7 +55,10 @@ class LiveConfiguration:
         async with self._loading:
             if await self.stored.is_behind():
                 await self.stored.load()
-            await self.stored.supersede_keys(self.composition.file)
+            # Only a file that was just read takes a key over. An older one may be outdated.
+            if (file := self.composition.file) is not self._keys_compared_with:
+                await self.stored.supersede_keys(file)
+                self._keys_compared_with = file
             if self.composition.entries is not self.stored.entries:
                 self._try("The stored entries", self.composition.file, self._lock)
 

@@ -154,6 +154,16 @@ def test_a_key_that_moved_to_the_file_is_revoked_there_for_good(start, write_con
     assert admin.knows("app-key")
 
 
+def test_a_key_that_moved_out_of_the_file_survives_a_restarted_worker(start, write_config, serve):
+    first = load_config(write_config(keys=KEYS | APP))
+    admin = Admin(start(keys=KEYS))
+    admin.put("keys/app", APP["app"])
+
+    served = serve(create_app(first))
+
+    assert Admin(RunningProxy(served.url, first.path, served)).knows("app-key")
+
+
 def test_entries_outlive_what_the_file_takes_from_them(start, write_config, shop, provider):
     providers = {name: {"base_url": provider.url} for name in ("fake", "spare")}
     full = {"keys": KEYS, "providers": providers, "sources": {"filed": shop.source("filed")}}

@@ -62,7 +62,7 @@ class Editor:
             return Review(after, running, revision, None)
         trial = live.trial(after.config)
         trials.callback(live.runtime.retire, trial)
-        return Review(after, trial, revision, await _objection(ref, running, trial))
+        return Review(after, trial, revision, await _objection(edit, running, trial))
 
     async def commit(self, edit: Edit, review: Review, trials: ExitStack, by: str) -> Review:
         """The edit is stored only on top of exactly what its last review saw."""
@@ -122,25 +122,20 @@ def _has_admin(config: Config) -> bool:
     return any(key.type == "admin" for key in config.keys.values())
 
 
-async def _objection(ref: Ref, running: Deployment, trial: Deployment) -> ProxyError | None:
-    if ref.kind == "gateways":
-        affected = [ref.name] if ref.name in trial.config.gateways else []
-        for name in affected:
-            trial.gateways[name].check_tool_handler()
+async def _objection(edit: Edit, running: Deployment, trial: Deployment) -> ProxyError | None:
+    ref, gateways = edit.ref, trial.config.gateways
+    if ref.kind == "sources":
+        if edit.settings is not None and (
+            failure := await _probe(ref, trial.feeds[ref.name], running)
+        ):
+            return failure
+        affected = [name for name, each in gateways.items() if sources_of(each, [ref.name])]
+    elif edit.settings is not None:
+        trial.gateways[ref.name].check_tool_handler()
+        affected = [ref.name]
     else:
-        names = {ref.name}
-        affected = [name for name, each in trial.config.gateways.items() if sources_of(each, names)]
-    probed = trial.feeds.get(ref.name) if ref.kind == "sources" else None
-    feeds = {feed for name in affected for feed in trial.gateways[name].feeds}
-    await _first_answers(feeds | {probed} if probed else feeds)
-    # With `forward_headers`, a source answers only callers who bring their own credentials.
-    if probed and not getattr(probed.settings, "forward_headers", None):
-        silence = None if probed.tried.is_set() else f"it did not answer in {PROBE_SECONDS} s"
-        if reason := probed.error or silence:
-            message = f"The {ref} could not list its tools: {reason}"
-            param = "functions_url" if hasattr(probed.settings, "functions_url") else "url"
-            return ProxyError(422, "source_unavailable", message, param=param)
-
+        return None
+    await _first_answers(feed for name in affected for feed in trial.gateways[name].feeds)
     conflicts = []
     for name in affected:
         # What stops a gateway already is no reason to refuse a change, which may be half the cure.
@@ -154,6 +149,20 @@ async def _objection(ref: Ref, running: Deployment, trial: Deployment) -> ProxyE
     more = [f"There are {len(conflicts)} in all."] * (len(conflicts) > _MAX_SHOWN)
     param = "sources" if ref.kind == "gateways" else "prefix"
     return ProxyError(409, conflicts[0][1].code, " ".join(shown + more), param=param)
+
+
+async def _probe(ref: Ref, feed: Feed, running: Deployment) -> ProxyError | None:
+    await _first_answers([feed])
+    # A source whose settings are unchanged is the running one, and its last answer may be old.
+    is_running = feed is running.feeds.get(ref.name)
+    is_up = await feed.is_up(PROBE_SECONDS) if is_running else feed.listing and not feed.error
+    # With `forward_headers`, a source answers only callers who bring their own credentials.
+    if is_up or getattr(feed.settings, "forward_headers", None):
+        return None
+    reason = feed.error or f"it did not answer within {PROBE_SECONDS} s"
+    message = f"The {ref} could not list its tools: {reason}."
+    param = "functions_url" if hasattr(feed.settings, "functions_url") else "url"
+    return ProxyError(422, "source_unavailable", message, param=param)
 
 
 async def _first_answers(feeds: Iterable[Feed]) -> None:

@@ -41,11 +41,10 @@ def restored(settings: Settings, before: Settings | None) -> Json:
     problems = []
     for place, part, old_part in pairs:
         for field in _URLS:
-            if MASK not in (part.get(field) or ""):
-                continue
-            if part[field] == _mask_url(old_part.get(field) or ""):
+            url = part.get(field)
+            if url and url == _mask_url(old_part.get(field) or ""):
                 part[field] = old_part[field]
-            else:
+            elif url and MASK in url:
                 problems.append((place + field, f"is new but holds `{MASK}`; write it in full"))
     # The innermost part goes first, and leaves plain text, which the outer one passes over.
     for place, part, old_part in reversed(pairs):
@@ -76,8 +75,10 @@ def _parts(body: Json) -> Iterator[tuple[object, str, Json]]:
 
 
 def _destinations(part: Json) -> set[tuple[str | None, ...]]:
+    """All that decides where a part's secrets go."""
+    issuer = (part.get("oauth") or {}).get("issuer")
     senders = part.get("functions", [part])
-    return {tuple(map(sender.get, (*_URLS, "service"))) for sender in senders}
+    return {(issuer, *map(sender.get, (*_URLS, "service"))) for sender in senders}
 
 
 def _secrets(part: Json, place: str = "") -> Iterator[tuple[Json, str, str]]:

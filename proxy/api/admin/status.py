@@ -100,7 +100,7 @@ class Inspection:
             status.tools = [self._tool(tool) for tool in feed.tools]
 
     async def _add_gateway(self, name: str, status: Status) -> None:
-        gateway, keys = self.deployment.gateways[name], self.deployment.config.keys
+        gateway = self.deployment.gateways[name]
         status.conflicts = await self._conflicts(name)
         if stopping := [each.message for each in status.conflicts if each.stops_gateway]:
             status.state, status.problem = "stopped", stopping[0]
@@ -112,11 +112,7 @@ class Inspection:
             for feed in gateway.feeds
             if feed.error
         ]
-        status.used_by = [
-            holder
-            for holder, key in keys.items()
-            if key.gateways is None or Globs(key.gateways).match(name)
-        ]
+        status.used_by = [key for key, allowed in self._rights.items() if allowed.match(name)]
         offered = [tool for feed in gateway.feeds for tool in feed.tools]
         status.tool_count = len(offered) + len(gateway.hosting.names) + len(gateway.raw_tools)
         if self.with_tools:
@@ -152,6 +148,11 @@ class Inspection:
             needs_approval=needs_approval,
             also_in=[other for other in self._holders[tool.name] if other != tool.source],
         )
+
+    @cached_property
+    def _rights(self) -> dict[str, Globs]:
+        keys = self.deployment.config.keys.items()
+        return {name: Globs(["*"] if key.gateways is None else key.gateways) for name, key in keys}
 
     @cached_property
     def _holders(self) -> defaultdict[str, list[str]]:

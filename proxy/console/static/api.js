@@ -48,7 +48,7 @@ export async function* chat(request, signal) {
   const reply = await send("POST", "v1/chat/completions", { body, signal });
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const events = (rest + piece.value).split("\n\n");
     rest = events.pop();
     for (const event of events) {

@@ -2,7 +2,7 @@
 
 import { admin, ROOT, session } from "./api.js";
 import { fill, h, icon } from "./dom.js";
-import { entryPage } from "./editor.js";
+import { entryPage } from "./entries.js";
 import { callsPage } from "./pages/calls.js";
 import { changesPage } from "./pages/changes.js";
 import { gateways } from "./pages/gateways.js";
@@ -25,7 +25,6 @@ const PAGES = new Map([
 const GROUPS = { sources: "Configure", playground: "Try", calls: "Watch" };
 const THEMES = ["system", "light", "dark"];
 
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
 const brand = () =>
   h(".brand", h("img", { src: new URL("console/logo.svg", ROOT), alt: "" }), "Toolweave");
 
@@ -59,51 +58,67 @@ function signIn(reason) {
 function themeButton() {
   const theme = () => document.documentElement.dataset.theme;
   const label = () => [icon("theme"), `Theme: ${theme()}`];
-  const element = button(label(), () => {
-    const next = THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length];
-    localStorage.setItem("toolweave.theme", (document.documentElement.dataset.theme = next));
-    fill(element, label());
-  }, ".quiet");
+  const element = button(
+    label(),
+    () => {
+      const next = THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length];
+      localStorage.setItem("toolweave.theme", (document.documentElement.dataset.theme = next));
+      fill(element, label());
+    },
+    ".quiet",
+  );
   return element;
 }
 
 function frame() {
-  const [main, nav, who] = [h("main"), h("nav", { "aria-label": "Pages" }), h("span", "Sign out")];
+  const [main, who] = [h("main"), h("span", "Sign out")];
+  const nav = h("nav", { "aria-label": "Pages" }, [...PAGES.keys()].map(navigation));
   const focusPage = () => main.querySelector("h1")?.focus();
   const leave = button([icon("leave"), who], () => signIn(), ".quiet");
   fill(
     document.body,
-    button("Skip to the page", focusPage, ".skip"),
-    h("aside.side", brand(), nav, h("footer", themeButton(), leave)),
+    h(
+      "aside.side",
+      button("Skip to the page", focusPage, ".skip"),
+      brand(),
+      nav,
+      h("footer", themeButton(), leave),
+    ),
     main,
     h(".toasts", { role: "status" }),
   );
   let latest = 0;
   route(async () => {
     const run = ++latest;
-    const { section: asked, name, query } = here();
-    const section = PAGES.has(asked) ? asked : "sources";
-    fill(nav, [...PAGES.keys()].map((each) => navigation(each, each === section)));
-    document.title = [name, capital(section), "Toolweave"].filter(Boolean).join(" · ");
     main.ariaBusy = "true";
     let content;
     try {
-      const [status, page] = await Promise.all([admin("GET", "status"), PAGES.get(section)(name, query)]);
-      who.textContent = `Sign out ${status.key}`;
+      const { section: asked, name, query } = here();
+      const section = PAGES.has(asked) ? asked : "sources";
+      for (const link of nav.querySelectorAll("a")) {
+        link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+      }
+      const [status, page] = await Promise.all([
+        admin("GET", "status"),
+        PAGES.get(section)(name, query),
+      ]);
+      who.textContent = `Sign out (${status.key})`;
       content = [status.notices.map((notice) => note("warn", notice)), page];
     } catch (error) {
       const retry = button("Try again", () => go(location.hash));
-      content = [header(capital(section)), note("bad", error.message, retry)];
+      content = [header("This page cannot be shown"), note("bad", error.message, retry)];
     }
     if (run !== latest) return;
     fill(main, content).ariaBusy = "false";
-    (main.querySelector("[data-focus]") ?? main.querySelector("h1")).focus();
+    const heading = main.querySelector("h1");
+    document.title = `${heading.textContent} · Toolweave`;
+    (main.querySelector("[data-focus]") ?? heading).focus();
   });
 }
 
-const navigation = (section, isCurrent) => [
-  GROUPS[section] && h("h2", GROUPS[section]),
-  h("a", { href: `#/${section}`, "aria-current": isCurrent ? "page" : null }, icon(section), capital(section)),
+const navigation = (section) => [
+  GROUPS[section] && h("p", GROUPS[section]),
+  h("a", { href: `#/${section}` }, icon(section), section[0].toUpperCase() + section.slice(1)),
 ];
 
 document.documentElement.dataset.theme = localStorage.getItem("toolweave.theme") ?? "system";

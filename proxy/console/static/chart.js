@@ -22,14 +22,24 @@ export function columns(periods, series, { show, label }) {
   return h(
     ".chart",
     { role: "img", "aria-label": `${label}. The highest is ${show(peak)}.` },
-    h(".scale", [top, top / 2].map((value) => h("span", show(value))), h("span", "0")),
+    h(
+      ".scale",
+      [top, top / 2].map((value) => h("span", show(value))),
+      h("span", "0"),
+    ),
     h(".columns", bars),
-    h(".times", [first, middle, last].map((time) => h("span", tick(time, withDay)))),
+    h(
+      ".times",
+      [first, middle, last].map((time) => h("span", tick(time, withDay))),
+    ),
   );
 }
 
 export const legend = (series) =>
-  h(".legend", Object.entries(series).map(([name, tone]) => h(`span.state.${tone}`, name)));
+  h(
+    ".legend",
+    Object.entries(series).map(([name, tone]) => h(`span.state.${tone}`, name)),
+  );
 
 /** To a round number whose half is whole too. */
 function roundUp(value) {

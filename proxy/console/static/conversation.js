@@ -2,13 +2,15 @@
 
 import { chat } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, duration, number } from "./format.js";
+import { count, sum } from "./format.js";
 import { button, muted, note, tag } from "./parts.js";
 
 export class Conversation {
   #messages = [];
   #token;
   #abort;
+  /** The usage of each step since the last message. */
+  #steps;
 
   /** `request()` gives the fields to send, or throws. */
   constructor(element, request) {
@@ -18,17 +20,19 @@ export class Conversation {
   /** Resolves once the model has answered or failed, however many client-side calls that takes. */
   async say(text) {
     this.#abort = new AbortController();
+    this.#steps = [];
     this.#messages.push({ role: "user", content: text });
     this.#show(h(".said.user", text));
     try {
-      for (let calls; (calls = await this.#turn()).length; ) {
+      for (let calls; (calls = await this.#turn()).length;) {
         this.#messages.push(...(await this.#results(calls)));
       }
     } catch (error) {
       const isStopped = this.#abort.signal.aborted;
       this.#show(isStopped ? h("p.totals-line", "Stopped.") : note("bad", error.message));
     }
-    for (const mark of this.element.querySelectorAll(".state.running")) mark.replaceWith(muted("cut short"));
+    for (const mark of this.element.querySelectorAll(".state.running"))
+      mark.replaceWith(muted("cut short"));
   }
 
   stop() {
@@ -36,9 +40,12 @@ export class Conversation {
   }
 
   async #turn() {
-    const request = { ...this.request(), messages: this.#messages, conversation_token: this.#token };
+    const request = {
+      ...this.request(),
+      messages: this.#messages,
+      conversation_token: this.#token,
+    };
     const [message, calls, running] = [{ role: "assistant", content: "" }, [], new Map()];
-    const started = performance.now();
     let bubble, last;
     for await (last of chat(request, this.#abort.signal)) {
       this.#token ??= last.conversation_token;
@@ -59,10 +66,11 @@ export class Conversation {
       }
     }
     this.#messages.push(calls.length ? { ...message, tool_calls: calls } : message);
+    this.#steps.push(...last.step_usage);
     if (!calls.length) {
-      const tokens = last.usage && `${number(last.usage.total_tokens)} tokens`;
+      const tokens = sum(this.#steps, (usage) => usage?.total_tokens);
       const cut = last.choices[0]?.finish_reason === "length" && "cut off at a limit";
-      const facts = [count(last.step_usage.length, "step"), tokens, duration(performance.now() - started), cut];
+      const facts = [count(this.#steps.length, "step"), tokens && count(tokens, "token"), cut];
       this.#show(h("p.totals-line", facts.filter(Boolean).join(" · ")));
     }
     return calls;
@@ -71,18 +79,17 @@ export class Conversation {
   #serverCall({ id, name, source, contents, state, result }, running) {
     if (state === "Created") {
       const view = callView("server", name, contents, source, "running");
-      running.set(id, { ...view, started: performance.now() });
+      running.set(id, view);
       return this.#show(view.element);
     }
-    const { settle, started } = running.get(id);
-    const time = duration(performance.now() - started);
-    settle(...(state === "Completed" ? ["good", time] : ["bad", "failed"]), result);
+    running.get(id).settle(state === "Completed" ? "good" : "bad", state.toLowerCase(), result);
   }
 
   /** Every call must have its result before the conversation goes on, even after Stop. */
   async #results(calls) {
-    const results = calls.map(({ id, function: { name, arguments: text } }) => {
-      const view = callView("client", name, text, null, "waiting for you");
+    const results = calls.map(({ id, type, ...call }) => {
+      const { name, arguments: text, input } = call[type];
+      const view = callView("client", name, text ?? input, null, "waiting for you");
       return new Promise((resolve) => {
         const answer = (content) => {
           if (!form.isConnected) return;
@@ -110,7 +117,13 @@ export class Conversation {
 function callView(side, name, input, source, doing) {
   const mark = h("span.state.running", doing);
   const lines = h("dl", h("dt", "in"), h("dd", input));
-  const title = h("header", tag(`${side}-side`, side), h("code.name", name), source && muted(`from ${source}`), mark);
+  const title = h(
+    "header",
+    tag(`${side}-side`, side),
+    h("code.name", name),
+    source && muted(`from ${source}`),
+    mark,
+  );
   const settle = (tone, label, output) => {
     fill(mark, label).className = `state ${tone}`;
     lines.append(h("dt", "out"), h("dd", { tabIndex: 0 }, output ?? ""));
@@ -119,7 +132,10 @@ function callView(side, name, input, source, doing) {
 }
 
 function resultForm(name, answer) {
-  const input = h("input", { "aria-label": `Result of ${name}`, placeholder: "What your application would return" });
+  const input = h("input", {
+    "aria-label": `Result of ${name}`,
+    placeholder: "What your application would return",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     answer(input.value);
@@ -128,4 +144,8 @@ function resultForm(name, answer) {
 }
 
 const approvalForm = (answer) =>
-  h("form", button("Decline", () => answer("decline")), button("Approve", () => answer("approve"), ".primary"));
+  h(
+    "form",
+    button("Decline", () => answer("decline")),
+    button("Approve", () => answer("approve"), ".primary"),
+  );

@@ -1,74 +1,15 @@
-// The list and the editor that sources, gateways and keys share. Each kind describes itself with:
-//   kind, noun, about, create, created, empty   its name in the API, and its words
-//   columns                                     for the list
-//   blank(), context(), form(fields, draft, context, redraw)   for the settings
-//   outlook(entry)                              what the settings lead to
-//   tryLabel                                    set where a dry run waits for a button
-//   saved(entry), actions(entry, put)           optional
+// The form that saves a source, a gateway or a key, beside what its settings would lead to.
 
-import { admin, entryPath, list } from "./api.js";
-import { fill, h, icon } from "./dom.js";
+import { admin, entryPath } from "./api.js";
+import { fill, h } from "./dom.js";
 import { absolve, blame, fieldsFor } from "./fields.js";
 import { pretty } from "./format.js";
 import * as parts from "./parts.js";
 import { go, isDirty } from "./router.js";
 
-const { ask, button, card, empty, header, labelled, note, state, tag } = parts;
+const { ask, button, header, labelled, note, state } = parts;
 
-export const NEW = "+new";
-
-export function entryPage(page) {
-  return async (name) => {
-    if (!name) return listPage(page);
-    const entry = name === NEW ? null : await admin("GET", entryPath(page.kind, name));
-    if (entry?.status.origin === "file") return filePage(page, entry);
-    return editPage(page, entry, await page.context());
-  };
-}
-
-function listPage(page) {
-  const create = () =>
-    h("a.button.primary", { href: `#/${page.kind}/${NEW}` }, icon("plus"), page.create);
-  const columns = {
-    Name: ({ name }) => h("strong", parts.entryLink(page.kind, name)),
-    State: ({ status }) => [
-      state(status.state),
-      status.warnings.length + status.conflicts.length > 0 && !status.problem && tag("warnings", "warn"),
-    ],
-    ...page.columns,
-    "Kept in": ({ status }) => parts.muted(status.origin === "file" ? "the file" : "the store"),
-  };
-  const content = parts.region(async (probe) => {
-    const entries = await list(page.kind, { query: { probe } });
-    const body = entries.length ? parts.table(columns, entries) : empty(page.kind, ...page.empty, create());
-    return card(null, body);
-  });
-  const check = page.tryLabel && button("Check all now", () => content.reload(true));
-  return [header(`${page.noun}s`, page.about, check, create()), parts.refreshing(content)];
-}
-
-function filePage(page, entry) {
-  const path = entryPath(page.kind, entry.name);
-  const outlook = parts.region(async (probe) =>
-    outlookOf(page, probe ? await admin("GET", path, { query: { probe } }) : entry),
-  );
-  const check = page.tryLabel && button("Check now", () => outlook.reload(true));
-  const problems = h(".stack");
-  const drop = button("Delete the stored one", () => remove(page, entry, problems));
-  const settings = card(
-    "Settings",
-    h(
-      ".body",
-      note("plain", "This comes from the configuration file. Edit it there; it reloads when saved."),
-      entry.status.hides_stored && note("warn", "It hides a stored entry of the same name.", drop),
-      problems,
-      h("pre", pretty(settingsOf(entry))),
-    ),
-  );
-  return [title(page, entry, check), h(".split", settings, outlook)];
-}
-
-function editPage(page, entry, context) {
+export function editPage(page, entry, context) {
   const naming = { name: entry?.name };
   let draft = entry ? structuredClone(settingsOf(entry)) : page.blank();
   let source = null; // The text of the JSON view, while that is open.
@@ -76,11 +17,13 @@ function editPage(page, entry, context) {
   let latest = 0;
   const [controls, problems] = [h(".stack"), h(".stack")];
   const outlook = h(".stack", outlookOf(page, entry));
+  const foresee = (...content) => fill(outlook, content).classList.remove("stale");
 
   function redraw() {
     const hint = "Letters, digits, `_`, `.` and `-`. It cannot be changed later.";
     const name = !entry && fieldsFor(naming).text("name", "Name", { required: true, hint });
-    if (source === null) return fill(controls, name, page.form(fieldsFor(draft), draft, context, redraw));
+    if (source === null)
+      return fill(controls, name, page.form(fieldsFor(draft), draft, context, redraw));
     const oninput = ({ target }) => (source = target.value);
     const text = h("textarea.code", { value: source, rows: 18, spellcheck: false, oninput });
     fill(controls, name, labelled("Settings as JSON", text, "Any key of the configuration file."));
@@ -99,7 +42,7 @@ function editPage(page, entry, context) {
 
   function put(body, query) {
     const headers = entry ? { "If-Match": `"${entry.etag}"` } : { "If-None-Match": "*" };
-    const name = naming.name ?? "unnamed";
+    const name = naming.name || "unnamed";
     return admin("PUT", entryPath(page.kind, name), { body, headers, query });
   }
 
@@ -114,7 +57,7 @@ function editPage(page, entry, context) {
     try {
       await step();
     } catch (error) {
-      if (error.preview) fill(outlook, outlookOf(page, error.preview, error));
+      if (error.preview) foresee(outlookOf(page, error.preview, error));
       if (error.code === "edit_conflict") {
         const reload = button("Discard mine and load theirs", () => go(location.hash));
         fill(problems, note("bad", error.message, reload));
@@ -135,7 +78,9 @@ function editPage(page, entry, context) {
 
   async function rehearse() {
     const tried = await put(current(), { dry_run: true });
-    fill(outlook, note("good", "It answered. Nothing is saved yet."), outlookOf(page, tried));
+    const verdict =
+      tried.status.state === "ok" && note("good", "It answered. Nothing is saved yet.");
+    foresee(verdict, outlookOf(page, tried));
   }
 
   /** Follows the typing, so a half-finished field only dims the last good answer. */
@@ -143,16 +88,21 @@ function editPage(page, entry, context) {
     const run = ++latest;
     const tried = await (async () => put(current(), { dry_run: true }))().catch((e) => e.preview);
     if (run !== latest) return;
-    outlook.classList.toggle("stale", !tried);
-    if (tried) fill(outlook, outlookOf(page, tried));
+    if (tried) foresee(outlookOf(page, tried));
+    else outlook.classList.add("stale");
   }
 
-  const toggle = button("Edit as JSON", () => attempt(async () => {
-    draft = current();
-    source = source === null ? pretty(draft) : null;
-    toggle.textContent = source === null ? "Edit as JSON" : "Edit as a form";
-    redraw();
-  }), ".quiet");
+  const toggle = button(
+    "Edit as JSON",
+    () =>
+      attempt(async () => {
+        draft = current();
+        source = source === null ? pretty(draft) : null;
+        toggle.textContent = source === null ? "Edit as JSON" : "Edit as a form";
+        redraw();
+      }),
+    ".quiet",
+  );
   const form = h(
     "form.card",
     {
@@ -164,6 +114,8 @@ function editPage(page, entry, context) {
         isDirty.set(true);
         clearTimeout(pause);
         if (page.follows) pause = setTimeout(follow, 250);
+        else if (page.tryLabel && outlook.querySelector(".note, .tool"))
+          outlook.classList.add("stale");
       },
     },
     h("header", h("h2", "Settings"), toggle),
@@ -182,16 +134,18 @@ function editPage(page, entry, context) {
   redraw();
   const alerts = h(".stack");
   const actions = entry && [
-    page.actions?.(entry, (body) => attempt(async () => {
-      await page.saved(await put(body));
-      go(location.hash);
-    })),
+    page.actions?.(entry, (body) =>
+      attempt(async () => {
+        await page.saved(await put(body));
+        go(location.hash);
+      }),
+    ),
     button(page.destroy ?? "Delete", () => remove(page, entry, alerts), ".risky"),
   ];
   return [title(page, entry, actions), alerts, h(".split", form, outlook)];
 }
 
-async function remove(page, entry, problems) {
+export async function remove(page, entry, problems) {
   const action = page.destroy ?? "Delete";
   const question = `${action} ${page.noun.toLowerCase()} \`${entry.name}\`?`;
   if (!(await ask(question, page.afterwards, { action }))) return;
@@ -205,23 +159,33 @@ async function remove(page, entry, problems) {
   }
 }
 
-function outlookOf(page, entry, refusal) {
+export function outlookOf(page, entry, refusal) {
   const { problem, warnings = [], conflicts = [] } = entry?.status ?? {};
   const trouble = refusal?.code === "source_unavailable" ? refusal.message : problem;
   return [
     trouble && entry.status.state !== "stopped" && note("bad", trouble),
-    conflicts.slice(0, 4).map(({ stops_gateway: stops, gateway, message }) =>
-      note(stops ? "bad" : "warn", page.follows ? message : `In gateway \`${gateway}\`: ${message}`),
-    ),
+    conflicts
+      .slice(0, 4)
+      .map(({ stops_gateway: stops, gateway, message }) =>
+        note(
+          stops ? "bad" : "warn",
+          page.follows ? message : `In gateway \`${gateway}\`: ${message}`,
+        ),
+      ),
     conflicts.length > 4 && note("warn", `There are ${conflicts.length - 4} more conflicts.`),
     warnings.map((warning) => note("warn", warning)),
     page.outlook(entry),
   ];
 }
 
-const title = (page, entry, actions) => [
+export const title = (page, entry, actions) => [
   h("a.back", { href: `#/${page.kind}` }, `${page.noun}s`),
-  header(entry?.name ?? page.create, entry ? state(entry.status.state) : page.about, actions),
+  header(
+    entry?.name ?? page.create,
+    entry ? state(entry.status.state) : page.about,
+    entry && page.links(entry),
+    actions,
+  ),
 ];
 
 export const settingsOf = ({ name, etag, status, ...settings }) => settings;

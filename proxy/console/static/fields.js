@@ -1,4 +1,4 @@
-// Form fields, each bound to one key of an entry. An empty field removes its key.
+// Form fields, each bound to one key of an entry. An optional one that is empty removes its key.
 
 import { fill, h, icon, prose } from "./dom.js";
 import { button, labelled, select } from "./parts.js";
@@ -7,7 +7,7 @@ export const MASK = "***";
 
 export function fieldsFor(draft) {
   const set = (key, value) => {
-    if (value === "" || value === undefined) delete draft[key];
+    if (value === undefined) delete draft[key];
     else draft[key] = value;
   };
   const place = (key, element) => {
@@ -19,7 +19,10 @@ export function fieldsFor(draft) {
 
   /** `read` turns the text into the key's value. Other options go to the element. */
   function text(key, label, { hint, element = "input", read = (value) => value, ...more } = {}) {
-    const oninput = ({ target }) => set(key, target.value.trim() && read(target.value.trim()));
+    const oninput = ({ target }) => {
+      const typed = target.value.trim();
+      set(key, typed || more.required ? read(typed) : undefined);
+    };
     const value = [draft[key] ?? ""].flat().join(", ");
     const control = h(element, { value, oninput, spellcheck: false, autocomplete: "off", ...more });
     return place(key, labelled(label, control, hint));
@@ -43,11 +46,16 @@ export function fieldsFor(draft) {
         const others = (draft[key] ?? []).filter((other) => other !== name);
         draft[key] = target.checked ? [...others, name] : others;
       };
-      const box = h("input", { type: "checkbox", checked: draft[key]?.includes(name), oninput });
-      box.ariaLabel = name;
-      return h("label.tick", box, h("span", name), h("small", known.get(name)));
+      return tick(name, known.get(name), draft[key]?.includes(name), oninput);
     });
     return group(key, label, boxes.length > 0 && h(".ticks", boxes), hint);
+  }
+
+  /** A feature that is off until its key holds `on`. Settings that it had come back with it. */
+  function feature(key, label, remark, on) {
+    const value = draft[key] || on;
+    const oninput = ({ target }) => set(key, target.checked ? value : undefined);
+    return place(key, tick(label, remark, Boolean(draft[key]), oninput));
   }
 
   /** Rows of a name and a secret value. */
@@ -81,7 +89,11 @@ export function fieldsFor(draft) {
         remove,
       );
     };
-    const add = button([icon("plus"), "Add header"], () => change(() => pairs.push(["", ""])), ".quiet");
+    const add = button(
+      [icon("plus"), "Add header"],
+      () => change(() => pairs.push(["", ""])),
+      ".quiet",
+    );
     const change = (edit) => {
       edit();
       store();
@@ -92,13 +104,19 @@ export function fieldsFor(draft) {
     return group(key, label, fill(element, pairs.map(row), add), hint);
   }
 
-  return { text, number, patterns, choice, ticks, secrets };
+  return { text, number, patterns, choice, ticks, feature, secrets };
+}
+
+function tick(label, remark, checked, oninput) {
+  const box = h("input", { type: "checkbox", checked, oninput, "aria-label": label });
+  return h("label.tick", box, h("span", label), h("small", remark));
 }
 
 /** Shows an error beside the field that it names. False if the form has no such field. */
 export function blame(form, error) {
   const field = form.querySelector(`[data-field="${CSS.escape(error.param?.split(".")[0])}"]`);
   if (!field) return false;
+  field.closest("details")?.setAttribute("open", "");
   field.append(h("p.mistake", { role: "alert" }, prose(error.message)));
   const control = field.querySelector("input, select, textarea");
   control?.setAttribute("aria-invalid", "true");

@@ -23,7 +23,10 @@ export function periodField(name, onchange) {
 }
 
 export const totals = (figures) =>
-  h("dl.totals", Object.entries(figures).map(([name, value]) => h(".card", h("dt", name), h("dd", value))));
+  h(
+    "dl.totals",
+    Object.entries(figures).map(([name, value]) => h(".card", h("dt", name), h("dd", value))),
+  );
 
 /** A table of the newest rows, with a button for older ones. Null if there are none. */
 export async function log(path, query, columns) {

@@ -16,9 +16,26 @@ export const tag = (text, tone = "plain") => h(`span.tag.${tone}`, text);
 
 export const entryLink = (kind, name) => h("a", { href: `#/${entryPath(kind, name)}` }, name);
 
+export const callsLink = (filter) =>
+  h("a.button", { href: `#/calls?${new URLSearchParams(filter)}` }, "Its calls");
+
 export const muted = (text) => h("span.muted", text);
 
-const TONES = { ok: "good", connecting: "warn", inactive: "warn", cancelled: "plain", denied: "warn" };
+export const entryLinks = (kind, names) =>
+  names.length
+    ? h(
+        "span.names",
+        names.map((name) => h("span", entryLink(kind, name))),
+      )
+    : muted("none");
+
+const TONES = {
+  ok: "good",
+  connecting: "warn",
+  inactive: "warn",
+  cancelled: "plain",
+  denied: "warn",
+};
 
 export const state = (name) => h(`span.state.${TONES[name] ?? "bad"}`, name);
 
@@ -33,7 +50,7 @@ export const note = (tone, text, ...actions) =>
   );
 
 export const empty = (picture, title, text, ...actions) =>
-  h(".empty", icon(picture), h("h3", title), h("p", prose(text)), actions);
+  h(".empty", icon(picture), h("h2", title), h("p", prose(text)), actions);
 
 /** `columns` maps a heading to a function of the row. One that starts with `#` holds numbers. */
 export function table(columns, rows) {
@@ -41,8 +58,16 @@ export function table(columns, rows) {
     Object.entries(columns).map(([heading, show]) =>
       h(heading.startsWith("#") ? `${name}.number` : name, [content(heading, show)]),
     );
-  const head = h("tr", cells("th", (heading) => heading.replace(/^#/, "")));
-  const body = rows.map((row) => h("tr", cells("td", (_, show) => show(row))));
+  const head = h(
+    "tr",
+    cells("th", (heading) => heading.replace(/^#/, "")),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      cells("td", (_, show) => show(row)),
+    ),
+  );
   return h(".scroll", { tabIndex: 0 }, h("table", h("thead", head), h("tbody", body)));
 }
 
@@ -99,14 +124,21 @@ export function region(load) {
   const element = h(".stack", h(".loading", { role: "status", "aria-label": "Loading" }));
   let latest = 0;
   element.reload = async (...options) => {
-    const run = ++latest;
+    const [run, started] = [++latest, performance.now()];
     element.ariaBusy = "true";
     const content = await load(...options).catch((error) =>
-      note("bad", error.message, button("Try again", () => element.reload())),
+      note(
+        "bad",
+        error.message,
+        button("Try again", () => element.reload()),
+      ),
     );
     if (run !== latest) return;
     element.ariaBusy = "false";
-    fill(element, content);
+    // A question that is slow to answer is asked less often.
+    element.restsUntil = performance.now() + 10 * (performance.now() - started);
+    const fresh = fill(element.cloneNode(), content);
+    if (!fresh.isEqualNode(element)) fill(element, [...fresh.childNodes]);
   };
   element.reload();
   return element;
@@ -116,8 +148,10 @@ export function region(load) {
 export function refreshing(element, isWanted = () => true) {
   const timer = setInterval(() => {
     if (!element.isConnected) return clearInterval(timer);
-    const isHeld = element.matches(":focus-within, [aria-busy=true]") || !getSelection().isCollapsed;
-    if (!document.hidden && !isHeld && isWanted()) element.reload();
+    const isHeld =
+      element.matches(":focus-within, [aria-busy=true]") || !getSelection().isCollapsed;
+    const isDue = !document.hidden && performance.now() > element.restsUntil;
+    if (isDue && !isHeld && isWanted()) element.reload();
   }, 3000);
   return element;
 }

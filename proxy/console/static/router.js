@@ -8,8 +8,8 @@ export const isDirty = { set: (value) => (dirty = value) };
 
 export function here() {
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
-  const [section, name = ""] = path.split("/");
-  return { section, name: decodeURIComponent(name), query: new URLSearchParams(query) };
+  const [section, name = ""] = path.split("/").map(decodeURIComponent);
+  return { section, name, query: new URLSearchParams(query) };
 }
 
 /** Shows a page afresh, without asking about edits. */

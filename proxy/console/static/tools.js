@@ -14,13 +14,20 @@ export function toolCard(title, { tools, conflicts }, { merged }) {
   const rows = ranked.map((tool) => row(tool, clashes.get(tool.name), merged));
   const oninput = ({ target }) => {
     const words = target.value.toLowerCase();
-    const matches = rows.filter((each) => each.firstChild.textContent.toLowerCase().includes(words));
+    const matches = rows.filter((each) =>
+      each.firstChild.textContent.toLowerCase().includes(words),
+    );
     fill(body, matches.length ? matches : h("p.body", muted("No tool matches.")));
   };
   const body = h(".tools", rows);
   const tokens = number(sum(tools, (tool) => tool.tokens));
   const summary = muted(`${count(tools.length, "tool")} · about ${tokens} tokens a step`);
-  const search = h("input", { type: "search", placeholder: "Find a tool", "aria-label": "Find a tool", oninput });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Find a tool",
+    "aria-label": "Find a tool",
+    oninput,
+  });
   return h(
     "section.card",
     { "aria-label": title },
@@ -34,7 +41,10 @@ function row(tool, clash, merged) {
   const clashLabel = { reserved_tool_name: "reserved name" }[clash?.code] ?? "collision";
   const labels = [
     clash && tag(clashLabel, clash.stops_gateway ? "bad" : "warn"),
-    !clash && !merged && tool.also_in.length > 0 && tag(`also in ${tool.also_in.join(", ")}`, "warn"),
+    !clash &&
+      !merged &&
+      tool.also_in.length > 0 &&
+      tag(`also in ${tool.also_in.join(", ")}`, "warn"),
     tool.needs_approval && tag("needs approval", "client"),
     tool.read_only && tag("read-only"),
     merged && tag(prose(tool.owner), tool.runs),

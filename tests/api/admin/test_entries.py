@@ -108,6 +108,17 @@ def test_probing_finds_a_source_that_has_gone_down(admin, serve):
     assert "`workshop` is unavailable" in admin.get("gateways/team")["status"]["warnings"][0]
 
 
+def test_a_dry_run_of_unchanged_settings_asks_the_source_again(admin, serve):
+    workshop = serve(Workshop().app)
+    entry = admin.put("sources/workshop", {"url": f"{workshop.url}/mcp"})
+    admin.tools()
+    workshop.stop()
+
+    wait_for(lambda: admin.send("PUT", "sources/workshop?dry_run=1", entry).status_code == 422)
+
+    admin.delete("sources/workshop")
+
+
 BAD_REQUESTS = [
     ("sources/x", {"command": "touch", "args": ["started"]}, "command"),
     ("sources/x", {"documents": "."}, "documents"),
@@ -129,6 +140,8 @@ BAD_REQUESTS = [
     ("gateways/x.y", {"model": "@nobody/small"}, "model"),
     ("gateways/x", {"sources": ["missing"]}, "sources"),
     ("gateways/x", {"parameters": {"knownToolHandlerName": "odd"}}, "knownToolHandlerName"),
+    ("gateways/x", {"builtin_tools": ["WebSearch"]}, "builtin_tools"),
+    ("gateways/x", {"skills_dir": "."}, "skills_dir"),
     ("keys/x", {"gateways": ["missing"]}, "gateways"),
     ("keys/x", {"type": "root"}, "type"),
     ("keys/x", {"rate_limit": "fast"}, "rate_limit"),

@@ -78,7 +78,12 @@ def test_a_stored_secret_never_follows_to_a_new_url(admin, serve, callback):
     admin.put("sources/mcp", {"url": here, **token})
     admin.put("sources/all", {"functions": functions(f=here), **token})
     admin.put("sources/own", {"functions": [functions(g=here)[0] | token]})
+    oauth = {"client_id": "me", "client_secret": "secret"}
+    per_caller = {"forward_headers": {"X-Mine": "X-Mine"}}  # Accepted without a token's issuer.
+    admin.put("sources/oauth", {"url": here, "oauth": oauth, **per_caller})
+    new_issuer = oauth | {"client_secret": "***", "issuer": callback.url}
     moves = [
+        ("oauth", {"url": here, "oauth": new_issuer}, "oauth.client_secret"),
         ("mcp", {"url": there, **mask}, "headers.X-Token"),
         ("mcp", {"url": here.replace("/mcp", "/other"), **mask}, "headers.X-Token"),
         ("mcp", {"url": f"{there}?k=***"}, "url"),
@@ -93,12 +98,15 @@ def test_a_stored_secret_never_follows_to_a_new_url(admin, serve, callback):
     assert callback.seen == []
 
 
-def test_the_generated_key_is_for_its_owner_only(admin, shop, tmp_path, store_url):
-    if not store_url.startswith("sqlite"):
-        pytest.skip("Only SQLite has a file to be beside.")
-    admin.put("sources/shop", shop.source("look"))
+def test_a_secret_key_is_generated_beside_sqlite_and_needed_elsewhere(
+    start, shop, tmp_path, store_url
+):
+    reply = Admin(start(keys=KEYS, secret_key=None)).send("PUT", "sources/shop", shop.source("f"))
 
-    assert (tmp_path / "toolweave.db.key").stat().st_mode & 0o777 == 0o600
+    if store_url.startswith("sqlite"):
+        assert (tmp_path / "toolweave.db.key").stat().st_mode & 0o777 == 0o600
+    else:
+        assert (reply.status_code, reply.json()["error"]["code"]) == (409, "secret_key_needed")
 
 
 def test_the_wrong_secret_key_loses_nothing(start, shop):
@@ -110,3 +118,16 @@ def test_the_wrong_secret_key_loses_nothing(start, shop):
     assert (wrong.tools(), status["state"]) == ([], "inactive")
     assert "secret_key" in status["problem"]
     assert Admin(start(keys=KEYS, secret_key="right")).tools() == ["look"]
+
+
+def test_a_gateways_search_key_is_treated_like_any_secret(admin, callback, tmp_path):
+    search = {"service": "brave", "url": f"{callback.url}/search", "api_key": "CANARY"}
+    hosted = {"builtin_tools": ["WebSearch"], "shell": False, "allow_networks": ["10.0.0.0/8"]}
+    admin.put("gateways/web", {"web_search": search, **hosted})
+
+    shown = admin.put("gateways/web", admin.get("gateways/web") | {"max_steps": 2})
+
+    assert shown.items() >= (hosted | {"web_search": search | {"api_key": "***"}}).items()
+    assert not any(b"CANARY" in file.read_bytes() for file in tmp_path.glob("toolweave.db*"))
+    shown["web_search"]["url"] = f"{callback.url}/other"
+    assert admin.put("gateways/web", shown, 400)["error"]["param"] == "web_search.api_key"

@@ -24,7 +24,7 @@ def page(browser):
     """Fails the test if a script throws, or if the page tries what its policy forbids."""
     faults = []
     with browser.new_context(
-        viewport={"width": 1280, "height": 800}, device_scale_factor=1.5
+        viewport={"width": 1280, "height": 840}, device_scale_factor=1.5
     ) as tab:
         page = tab.new_page()
         page.on("pageerror", lambda error: faults.append(error.message))

@@ -82,6 +82,10 @@ def test_an_admin_takes_a_server_from_registration_to_its_calls(
     follow(page, "support")
     page.get_by_role("checkbox", name="tickets").check()
     sees(page, "needs approval")
+    page.get_by_text("Built-ins, skills").click()
+    page.get_by_role("checkbox", name="DateTime").check()
+    sees(page, "get_date_time")
+    photograph("hosted")
     press(page, "Save")
     sees(page, "Gateway support is saved.")
 
@@ -109,9 +113,11 @@ def test_an_admin_takes_a_server_from_registration_to_its_calls(
     page.keyboard.press("Enter")
     sees(page, "the customer is due the shipping fee")
     assert [result[:5] for result in provider.results] == ["#4182", "Late ", "The m"]
-    photograph("playground")
+    sees(page, "3 steps · 45 tokens")
     provider.will(call("tickets_close_ticket", {"ticket": 4182}), "It is closed.")
-    say(page, "Close it.")
+    say(page, "I have refunded it. Close the ticket.")
+    sees(page, "waiting for you")
+    photograph("playground")
     press(page, "Approve")
     sees(page, "It is closed.")
     assert provider.results[-1] == "Closed #4182."

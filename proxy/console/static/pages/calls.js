@@ -3,16 +3,35 @@ import { columns, legend } from "../chart.js";
 import { h } from "../dom.js";
 import { duration, moment, number, sum } from "../format.js";
 import { log, period, periodField, totals } from "../history.js";
-import { card, empty, header, labelled, muted, refreshing, region, select, state } from "../parts.js";
+import {
+  card,
+  empty,
+  header,
+  labelled,
+  muted,
+  refreshing,
+  region,
+  select,
+  state,
+} from "../parts.js";
 import { remember } from "../router.js";
 
 const OUTCOMES = ["ok", "error", "invalid", "denied", "timeout", "cancelled"];
-const TEXT_FILTERS = { gateway: "Gateway", source: "Source", tool: "Tool", key: "Key", user: "User" };
+const TEXT_FILTERS = {
+  gateway: "Gateway",
+  source: "Source",
+  tool: "Tool",
+  key: "Key",
+  user: "User",
+};
 const SERIES = { succeeded: "server", failed: "bad" };
 
 const COLUMNS = {
   Time: (call) => muted(moment(call.time)),
-  Tool: (call) => [h("code.name", call.tool), call.arguments && h("small.mono", { title: call.arguments }, call.arguments)],
+  Tool: (call) => [
+    h("code.name", call.tool),
+    call.arguments && h("small.mono", { title: call.arguments }, call.arguments),
+  ],
   Source: (call) => call.source ?? muted("none"),
   Gateway: (call) => call.gateway,
   Key: (call) => call.key,
@@ -41,7 +60,11 @@ export function callsPage(_, query) {
     labelled("Outcome", select(outcomes, chosen.outcome, choose("outcome"))),
   );
   const about = "Every server-side tool call, from every API, as it happens.";
-  return [header("Calls", about), filters, refreshing(content, () => !content.querySelector("[data-paged]"))];
+  return [
+    header("Calls", about),
+    filters,
+    refreshing(content, () => !content.querySelector("[data-paged]")),
+  ];
 }
 
 async function report({ period: name, ...filters }) {
@@ -76,7 +99,11 @@ async function report({ period: name, ...filters }) {
       "Success rate": `${Math.floor((1000 * succeeded) / all) / 10}%`,
       "Mean duration": duration(mean),
     }),
-    h(".charts", chart("Calls by outcome", SERIES, number), chart("Mean duration", { mean: "accent" }, duration)),
+    h(
+      ".charts",
+      chart("Calls by outcome", SERIES, number),
+      chart("Mean duration", { mean: "accent" }, duration),
+    ),
     card(null, rows),
   ];
 }
@@ -84,5 +111,9 @@ async function report({ period: name, ...filters }) {
 function tally(counts) {
   const all = sum(counts, (row) => row.calls);
   const succeeded = sum(counts, (row) => (row.outcome === "ok" ? row.calls : 0));
-  return { succeeded, failed: all - succeeded, mean: all && sum(counts, (row) => row.duration_ms) / all };
+  return {
+    succeeded,
+    failed: all - succeeded,
+    mean: all && sum(counts, (row) => row.duration_ms) / all,
+  };
 }

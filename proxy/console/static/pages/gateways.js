@@ -1,9 +1,17 @@
 import { admin, list } from "../api.js";
 import { h, uniqueId } from "../dom.js";
 import { count } from "../format.js";
-import { card, empty, muted } from "../parts.js";
+import { card, empty, entryLinks, muted } from "../parts.js";
 import { toolCard } from "../tools.js";
-import { names } from "./sources.js";
+
+const BUILT_INS = new Map([
+  ["DateTime", "the date and time"],
+  ["Code", "JavaScript in a sandbox"],
+  ["Remember", "notes for each user"],
+  ["OpenUrl", "reads web pages"],
+  ["WebSearch", "through your search service"],
+]);
+const HOSTED = ["builtin_tools", "skills", "shell", "tool_search"];
 
 async function context() {
   const [sources, { providers }] = await Promise.all([list("sources"), admin("GET", "status")]);
@@ -11,8 +19,12 @@ async function context() {
   return { providers, sources: new Map(sources.map(({ name, status }) => [name, remark(status)])) };
 }
 
-function form(fields, _, { providers, sources }) {
-  const starts = h("datalist", { id: uniqueId() }, providers.map((name) => h("option", `@${name}/`)));
+function form(fields, draft, { providers, sources }) {
+  const starts = h(
+    "datalist",
+    { id: uniqueId() },
+    providers.map((name) => h("option", `@${name}/`)),
+  );
   return [
     fields.text("model", "Model", {
       list: starts.id,
@@ -20,12 +32,32 @@ function form(fields, _, { providers, sources }) {
       hint: "Leave it empty for a gateway that only serves tools over MCP.",
     }),
     starts,
-    fields.ticks("sources", "Sources", sources, !sources.size && "There are none yet. Register one first."),
+    fields.ticks(
+      "sources",
+      "Sources",
+      sources,
+      !sources.size && "There are none yet. Register one first.",
+    ),
     fields.text("instructions", "Instructions", { element: "textarea", rows: 2, spellcheck: true }),
     h(
       ".row",
-      fields.patterns("require_approval", "Ask before running", { placeholder: "delete_*" }),
+      fields.patterns("require_approval", "Ask before running", { placeholder: "e.g. delete_*" }),
       fields.number("max_steps", "Most steps in a turn", { placeholder: "20" }),
+    ),
+    h(
+      "details.more",
+      { open: HOSTED.some((key) => key in draft) },
+      h("summary", "Built-ins, skills, shell and tool search"),
+      h(
+        ".stack",
+        fields.ticks("builtin_tools", "Built-in tools", BUILT_INS),
+        fields.patterns("skills", "Skills", { hint: "Names or globs, from `skills_dir`." }),
+        h(
+          ".ticks",
+          fields.feature("shell", "Shell", "a virtual bash", {}),
+          fields.feature("tool_search", "Tool search", "loads tools as they are needed", true),
+        ),
+      ),
     ),
   ];
 }
@@ -36,7 +68,7 @@ function outlook(gateway) {
     const text = "Tick a source to see the tools that the model would get, and any collision.";
     return card(null, empty("gateways", "No server-side tools", text));
   }
-  const users = h("p.caption", "Keys that may use it: ", names("keys", status.used_by));
+  const users = h("p.caption", "Keys that may use it: ", entryLinks("keys", status.used_by));
   return [toolCard("Merged namespace", status, { merged: true }), users];
 }
 
@@ -54,7 +86,7 @@ export const gateways = {
     "#Tools": ({ status }) => status.tool_count,
     Sources: ({ sources }) => sources?.join(", ") || muted("none"),
   },
-  actions: ({ name, model }) =>
+  links: ({ name, model }) =>
     model && h("a.button", { href: `#/playground?gateway=${encodeURIComponent(name)}` }, "Try it"),
   blank: () => ({}),
   context,

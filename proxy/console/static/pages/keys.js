@@ -2,7 +2,7 @@ import { list, ROOT } from "../api.js";
 import { h } from "../dom.js";
 import { settingsOf } from "../editor.js";
 import { MASK } from "../fields.js";
-import { ask, button, card, muted, tag } from "../parts.js";
+import { ask, button, callsLink, card, muted, tag } from "../parts.js";
 
 const TYPES = {
   private: "Private: for a server, with server-side tools",
@@ -12,7 +12,10 @@ const TYPES = {
 
 async function context() {
   const gateways = await list("gateways");
-  return new Map([["*", "every gateway and provider"], ...gateways.map((each) => [each.name, each.model])]);
+  return new Map([
+    ["*", "every gateway and provider"],
+    ...gateways.map((each) => [each.name, each.model]),
+  ]);
 }
 
 function form(fields, draft, gateways) {
@@ -23,9 +26,9 @@ function form(fields, draft, gateways) {
     h(
       ".row",
       fields.patterns("allow_tools", "Allow only", { placeholder: "*" }),
-      fields.patterns("deny_tools", "Deny", { placeholder: "delete_*" }),
+      fields.patterns("deny_tools", "Deny", { placeholder: "e.g. delete_*" }),
     ),
-    fields.text("rate_limit", "Rate limit", { placeholder: "100/minute" }),
+    fields.text("rate_limit", "Rate limit", { placeholder: "e.g. 100/minute" }),
   ];
 }
 
@@ -37,9 +40,9 @@ function outlook(key) {
     `  -d '{"model": "${gateway}",`,
     `       "messages": [{"role": "user", "content": "Hello"}]}'`,
   ];
-  const text = "Any OpenAI client works: give it this base URL, the key, and a gateway as its model.";
-  const calls = key && h("a", { href: `#/calls?key=${encodeURIComponent(key.name)}` }, "See its calls");
-  return card("Using it", h(".body", h("p", text), h("pre", example.join("\n")), calls));
+  const text =
+    "Any OpenAI client works: give it this base URL, the key, and a gateway as its model.";
+  return card("Using it", h(".body", h("p", text), h("pre", example.join("\n"))));
 }
 
 async function saved({ name, key }) {
@@ -52,7 +55,11 @@ async function saved({ name, key }) {
   });
   const warning = h("p", "Copy it now. Only its hash is kept, so it cannot be shown again.");
   const content = [warning, h(".secret", secret, navigator.clipboard && copy)];
-  await ask(`The secret of \`${name}\``, content, { action: "Done", style: ".primary", cancel: null });
+  await ask(`The secret of \`${name}\``, content, {
+    action: "Done",
+    style: ".primary",
+    cancel: null,
+  });
 }
 
 const actions = (key, put) =>
@@ -76,7 +83,8 @@ export const keys = {
     Type: ({ type = "private" }) => tag(type, { admin: "accent", public: "client" }[type]),
     Gateways: ({ gateways }) => (gateways ? gateways.join(", ") || muted("none") : "all"),
     "Denied tools": ({ deny_tools }) => deny_tools?.join(", ") || muted("none"),
-    "Rate limit": ({ rate_limit, type }) => rate_limit ?? muted(type === "public" ? "60/minute" : "none"),
+    "Rate limit": ({ rate_limit, type }) =>
+      rate_limit ?? muted(type === "public" ? "60/minute" : "none"),
   },
   blank: () => ({ gateways: [] }),
   context,
@@ -84,4 +92,5 @@ export const keys = {
   outlook,
   saved,
   actions,
+  links: ({ name }) => callsLink({ key: name }),
 };

@@ -1,27 +1,30 @@
 import { admin, entryPath, list } from "../api.js";
 import { Conversation } from "../conversation.js";
 import { fill, h, icon } from "../dom.js";
-import { NEW } from "../editor.js";
-import { pretty } from "../format.js";
+import { NEW } from "../entries.js";
 import { button, card, empty, header, labelled, muted, region, select, tag } from "../parts.js";
 import { remember } from "../router.js";
 
 const ABOUT = "Talk to a gateway as an application would. Its tools really run.";
-const EXAMPLE = {
-  type: "function",
-  function: {
-    name: "show_on_map",
-    description: "Show a city on the user's map.",
-    parameters: { type: "object", properties: { city: { type: "string" } }, required: ["city"] },
-  },
-};
+const EXAMPLE = `[{"type": "function",
+  "function": {
+    "name": "show_on_map",
+    "parameters": {
+      "type": "object",
+      "properties": {"city":
+        {"type": "string"}}}}}]`;
 
 export async function playgroundPage(_, query) {
-  const gateways = (await list("gateways")).filter((each) => each.model && each.status.state !== "inactive");
+  const gateways = (await list("gateways")).filter(
+    (each) => each.model && each.status.state !== "inactive",
+  );
   if (!gateways.length) {
     const link = h("a.button.primary", { href: `#/gateways/${NEW}` }, "Create gateway");
     const text = "The playground needs a gateway that has a `model`.";
-    return [header("Playground", ABOUT), card(null, empty("playground", "Nothing to talk to yet", text, link))];
+    return [
+      header("Playground", ABOUT),
+      card(null, empty("playground", "Nothing to talk to yet", text, link)),
+    ];
   }
   const transcript = h(".transcript", { role: "log", "aria-label": "Conversation", tabIndex: 0 });
   const setup = setupPanel(gateways, query.get("gateway"), restart);
@@ -38,7 +41,11 @@ export async function playgroundPage(_, query) {
   restart();
   // Leaving the page ends the turn, as a client that hangs up would.
   addEventListener("hashchange", () => conversation.stop(), { once: true });
-  const talk = h("section.card.talk", transcript, composer(() => conversation));
+  const talk = h(
+    "section.card.talk",
+    transcript,
+    composer(() => conversation),
+  );
   const fresh = button([icon("plus"), "New conversation"], restart);
   return [header("Playground", ABOUT, fresh), h(".split.narrow", talk, setup.element)];
 }
@@ -50,9 +57,18 @@ function composer(current) {
     form.requestSubmit();
   };
   const placeholder = "Write a message. Enter sends it.";
-  const input = h("textarea", { rows: 1, placeholder, onkeydown, "aria-label": "Message", "data-focus": "" });
+  const input = h("textarea", {
+    rows: 1,
+    placeholder,
+    onkeydown,
+    "aria-label": "Message",
+    "data-focus": "",
+  });
   const send = h("button.button.primary", "Send");
-  const stop = Object.assign(button("Stop", () => current().stop()), { hidden: true });
+  const stop = Object.assign(
+    button("Stop", () => current().stop()),
+    { hidden: true },
+  );
   async function onsubmit(event) {
     event.preventDefault();
     const text = input.value.trim();
@@ -73,24 +89,32 @@ function setupPanel(gateways, wanted, onchange) {
   const [model, user] = [h("input"), h("input", { placeholder: "Optional", onchange })];
   const modelField = labelled("Model", model, "This gateway takes any model of its provider.");
   const tools = h("textarea.code", { rows: 4, spellcheck: false, placeholder: "[]" });
-  const example = button("Use an example", () => (tools.value = pretty([EXAMPLE])), ".quiet");
+  const example = button("Use an example", () => (tools.value = EXAMPLE), ".quiet");
   const offered = region(async () => {
     modelField.hidden = !gateway.model.endsWith("/*");
     const { status } = await admin("GET", entryPath("gateways", gateway.name));
     const names = status.tools.map((tool) => tag(tool.name, tool.runs));
     return h(".chips", names.length ? names : muted("None. Give the gateway a source."));
   });
-  const choice = select(Object.fromEntries(gateways.map(({ name }) => [name, name])), gateway.name, (name) => {
-    gateway = find(name);
-    remember({ gateway: name });
-    offered.reload();
-    onchange();
-  });
+  const choice = select(
+    Object.fromEntries(gateways.map(({ name }) => [name, name])),
+    gateway.name,
+    (name) => {
+      gateway = find(name);
+      remember({ gateway: name });
+      offered.reload();
+      onchange();
+    },
+  );
 
   function request() {
     const name = modelField.hidden ? gateway.name : `${gateway.name}/${model.value.trim()}`;
     try {
-      return { model: name, user: user.value || undefined, tools: JSON.parse(tools.value.trim() || "[]") };
+      return {
+        model: name,
+        user: user.value || undefined,
+        tools: JSON.parse(tools.value.trim() || "[]"),
+      };
     } catch (error) {
       throw new Error(`The client-side tools are not valid JSON. ${error.message}`);
     }
@@ -100,7 +124,7 @@ function setupPanel(gateways, wanted, onchange) {
     ".body",
     labelled("Gateway", choice),
     modelField,
-    h(".field", h("h3", "Its tools"), offered),
+    h(".field", h("h2", "Its tools"), offered),
     h(".field", labelled("Client-side tools", tools), example),
     labelled("User", user),
   );

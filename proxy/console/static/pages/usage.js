@@ -29,14 +29,19 @@ async function report(name) {
     return card(null, empty("usage", "No requests in this period", text));
   }
   const total = (field) => sum(rows, (row) => row[field]);
-  const figures = (show) => Object.fromEntries(Object.entries(FIGURES).map(([label, field]) => show(label, field)));
+  const figures = (show) =>
+    Object.fromEntries(Object.entries(FIGURES).map(([label, field]) => show(label, field)));
   const all = total("total_tokens") || 1;
   const columns = {
     Key: (row) => h("strong", row.key),
     Gateway: (row) => row.gateway,
     ...figures((label, field) => [`#${label}`, (row) => number(row[field])]),
-    Share: (row) => h("meter", { value: row.total_tokens / all, "aria-label": "Share of all tokens" }),
+    Share: (row) =>
+      h("meter", { value: row.total_tokens / all, "aria-label": "Share of all tokens" }),
   };
   rows.sort((one, other) => other.total_tokens - one.total_tokens);
-  return [totals(figures((label, field) => [label, number(total(field))])), card(null, table(columns, rows))];
+  return [
+    totals(figures((label, field) => [label, number(total(field))])),
+    card(null, table(columns, rows)),
+  ];
 }
