@@ -14,6 +14,7 @@ from proxy.api.endpoint import Site
 from proxy.api.mcp import routes as mcp
 from proxy.config.errors import ConfigError
 from proxy.config.schema import Config
+from proxy.core.changes import keep_merged
 from proxy.core.storage import StoreError
 from proxy.live import LiveConfiguration, open_live
 from proxy.runtime import Runtime, open_runtime
@@ -47,7 +48,8 @@ async def _open_routes(config: Config) -> AsyncIterator[list[BaseRoute]]:
     rates = open_rates(shared.get_secret_value() if shared else None)
     async with aclosing(rates), open_runtime(config) as runtime, open_live(config, runtime) as live:
         site = Site(Access(live.keyless, rates.hit), lambda: runtime.deployment)
-        yield _routes(site, runtime, live)
+        async with keep_merged(runtime.changes, site.current):
+            yield _routes(site, runtime, live)
 
 
 def _routes(site: Site, runtime: Runtime, live: LiveConfiguration) -> list[BaseRoute]:
