@@ -1,9 +1,8 @@
 """Opens the observers of one process."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 from proxy.config.errors import ConfigError
@@ -28,15 +27,13 @@ async def open_observers(store: Store, audit: AuditSettings) -> AsyncIterator[Ob
         yield Observing((auditor, metrics), auditor, metrics)
         return
     try:
+        from proxy.observe.otlp import Otlp
         from proxy.observe.spans import Spans
     except ImportError:
         fix = "pip install 'toolweave[tracing]', or set OTEL_TRACES_EXPORTER=none"
         raise ConfigError([("", f"the OTEL_* variables ask for spans; {fix}")]) from None
-    spans = Spans()
-    try:
-        yield Observing((auditor, metrics, spans), auditor, metrics)
-    finally:
-        await asyncio.to_thread(spans.close)
+    async with aclosing(Otlp()) as otlp:
+        yield Observing((auditor, metrics, Spans(otlp)), auditor, metrics)
 
 
 def _wants_spans() -> bool:

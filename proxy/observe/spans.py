@@ -1,116 +1,135 @@
 """OpenTelemetry spans by the GenAI conventions. They hold no message, argument or result."""
 
-from contextlib import ExitStack
+import time
+from contextvars import Token
+from dataclasses import dataclass
 from hashlib import sha256
+from random import getrandbits
+from typing import Any
 
-from opentelemetry.context import Context, attach, detach
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.context import Context
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
-from opentelemetry.trace import Span, SpanKind, StatusCode, get_current_span, set_span_in_context
+from opentelemetry.sdk.trace.sampling import Decision
+from opentelemetry.trace import get_current_span
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from connectors.source import Caller, trace_context
+from connectors.source import trace_context
 from proxy.core.observer import CallReport, Observer, Report, StepReport, TurnReport
+from proxy.observe.otlp import Otlp, attribute
 from proxy.observe.outcomes import error_type
 from proxy.observe.tokens import tokens_of
 
 # Trace context alone: a client's `baggage` is one of the headers that no source gets.
 _W3C = TraceContextTextMapPropagator()
+_FAILED = Status(code=Status.STATUS_CODE_ERROR)
 _LONGEST_NAME = 128
+
+
+@dataclass(slots=True)
+class _Open:
+    trace: bytes
+    state: str
+    is_sampled: bool
+    parent: bytes
+    id: bytes
+    start: int
+    undo: Token[Any] | None = None
+
+    def headers(self) -> dict[str, str]:
+        headers = {"traceparent": f"00-{self.trace.hex()}-{self.id.hex()}-0{self.is_sampled:d}"}
+        return headers | {"tracestate": self.state} if self.state else headers
 
 
 class Spans(Observer):
     """A turn's span is the parent of its steps' and calls'."""
 
-    def __init__(self) -> None:
-        named = Resource({"service.name": "toolweave"}).merge(OTELResourceDetector().detect())
-        # Not made the global provider: the MCP SDK's spans quote exceptions, and so URLs.
-        self._provider = TracerProvider(resource=Resource.create(named.attributes))
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-        self._tracer = self._provider.get_tracer("toolweave")
-        # By the identity of their caller and report. Turns and steps are generators, which may
-        # be resumed in another task, so they cannot keep their spans in the task's context.
-        self._turns: dict[int, Span] = {}
-        self._open: dict[int, Span] = {}
-        self._undo: dict[int, ExitStack] = {}
+    def __init__(self, otlp: Otlp) -> None:
+        self._otlp = otlp
+        self._sampler = TracerProvider(shutdown_on_exit=False).sampler  # By OTEL_TRACES_SAMPLER.
+        # Turns and steps are generators, which may be resumed in another task, so they cannot
+        # keep their spans in the task's context.
+        self._turns_by_caller: dict[int, _Open] = {}
+        self._by_report: dict[int, _Open] = {}
 
     def started(self, report: Report) -> None:
-        turn = self._turns.get(id(report.caller))
-        if turn is not None and not turn.is_recording():
-            span = turn  # Nothing under a turn that was not sampled is worth a span.
-        else:
-            parent = _from_client(report.caller) if turn is None else set_span_in_context(turn)
-            name, kind, attributes = _described(report)
-            span = self._open[id(report)] = self._tracer.start_span(name, parent, kind, attributes)
+        turn = self._turns_by_caller.get(id(report.caller))
+        place = (turn.trace, turn.state, turn.is_sampled, turn.id) if turn else self._root(report)
+        span = _Open(*place, getrandbits(64).to_bytes(8), time.time_ns())
+        self._by_report[id(report)] = span
         if type(report) is TurnReport:
-            self._turns[id(report.caller)] = span
+            self._turns_by_caller[id(report.caller)] = span
         elif type(report) is CallReport:
-            self._undo[id(report)] = _passed_to_sources(span)
+            span.undo = trace_context.set(span.headers())
 
     def ended(self, report: Report) -> None:
+        span = self._by_report.pop(id(report))
         if type(report) is TurnReport:
-            del self._turns[id(report.caller)]
-        elif type(report) is CallReport:
-            self._undo.pop(id(report)).close()
-        span = self._open.pop(id(report), None)
-        if span is None or not span.is_recording():
+            del self._turns_by_caller[id(report.caller)]
+        elif span.undo:
+            trace_context.reset(span.undo)
+        if not span.is_sampled:
             return
+        name, kind, attributes = _described(report)
         if error := error_type(report):
-            span.set_attribute("error.type", error[:_LONGEST_NAME])
-            span.set_status(StatusCode.ERROR)
+            attributes.append(attribute("error.type", error[:_LONGEST_NAME]))
         if not isinstance(report, CallReport):
             if not error:
-                span.set_attribute("gen_ai.response.finish_reasons", [report.outcome])
+                attributes.append(attribute("gen_ai.response.finish_reasons", (report.outcome,)))
             if report.usage:
                 prompt, completion = tokens_of(report.usage)
-                span.set_attribute("gen_ai.usage.input_tokens", prompt)
-                span.set_attribute("gen_ai.usage.output_tokens", completion)
-        span.end()
+                attributes.append(attribute("gen_ai.usage.input_tokens", prompt))
+                attributes.append(attribute("gen_ai.usage.output_tokens", completion))
+        self._otlp.add(
+            trace_id=span.trace,
+            trace_state=span.state,
+            parent_span_id=span.parent,
+            span_id=span.id,
+            name=name,
+            kind=kind,
+            start_time_unix_nano=span.start,
+            end_time_unix_nano=time.time_ns(),
+            attributes=attributes,
+            status=_FAILED if error else None,
+        )
 
-    def close(self) -> None:
-        """Blocks while the last spans are sent."""
-        self._provider.shutdown()
+    def _root(self, report: Report) -> tuple[bytes, str, bool, bytes]:
+        """Continue the client's trace, or begin one."""
+        headers = report.caller.headers
+        context = _W3C.extract(headers) if "traceparent" in headers else Context()
+        client = get_current_span(context).get_span_context()
+        trace = client.trace_id or getrandbits(128)
+        decision = self._sampler.should_sample(context, trace, "").decision
+        is_sampled = decision is Decision.RECORD_AND_SAMPLE
+        parent = client.span_id.to_bytes(8) if client.is_valid else b""
+        return trace.to_bytes(16), client.trace_state.to_header(), is_sampled, parent
 
 
-def _from_client(caller: Caller) -> Context | None:
-    """None is the current context, where the MCP SDK puts the one in a request's `_meta`."""
-    if get_current_span().get_span_context().is_valid:
-        return None
-    return _W3C.extract(caller.headers)
-
-
-def _passed_to_sources(span: Span) -> ExitStack:
-    context, headers = set_span_in_context(span, Context()), dict[str, str]()
-    _W3C.inject(headers, context)
-    undo = ExitStack()
-    undo.callback(trace_context.reset, trace_context.set(headers))
-    undo.callback(detach, attach(context))  # Where the MCP SDK looks.
-    return undo
-
-
-def _described(report: Report) -> tuple[str, SpanKind, dict[str, str]]:
+def _described(report: Report) -> tuple[str, int, list[bytes]]:
     caller = report.caller
     if type(report) is StepReport:
-        operation, kind, target = "chat", SpanKind.CLIENT, report.model[:_LONGEST_NAME]
-        own = {"gen_ai.provider.name": report.provider, "gen_ai.request.model": target}
+        operation, kind, target = "chat", Span.SPAN_KIND_CLIENT, report.model[:_LONGEST_NAME]
+        own = [
+            attribute("gen_ai.provider.name", report.provider),
+            attribute("gen_ai.request.model", target),
+        ]
     elif type(report) is CallReport:
-        operation, kind, target = "execute_tool", SpanKind.INTERNAL, report.tool[:_LONGEST_NAME]
-        own = {
-            "gen_ai.tool.name": target,
-            "gen_ai.tool.call.id": report.call_id[:_LONGEST_NAME],
-            "toolweave.source": report.source,
-            "toolweave.gateway": caller.gateway,
-        }
+        operation, kind = "execute_tool", Span.SPAN_KIND_INTERNAL
+        target = report.tool[:_LONGEST_NAME]
+        own = [
+            attribute("gen_ai.tool.name", target),
+            attribute("gen_ai.tool.call.id", report.call_id[:_LONGEST_NAME]),
+            attribute("toolweave.source", report.source),
+            attribute("toolweave.gateway", caller.gateway),
+        ]
     else:
-        operation, kind, target = "invoke_agent", SpanKind.SERVER, caller.gateway
+        operation, kind, target = "invoke_agent", Span.SPAN_KIND_SERVER, caller.gateway
         # The token opens a conversation's stored turns, so spans get only its digest.
         conversation = sha256((caller.conversation or "").encode()).hexdigest()[:32]
-        own = {
-            "gen_ai.agent.name": target,
-            "gen_ai.conversation.id": conversation,
-            "toolweave.key": caller.key,
-            "toolweave.api": caller.face,
-        }
-    return f"{operation} {target}", kind, {"gen_ai.operation.name": operation, **own}
+        own = [
+            attribute("gen_ai.agent.name", target),
+            attribute("gen_ai.conversation.id", conversation),
+            attribute("toolweave.key", caller.key),
+            attribute("toolweave.api", caller.face),
+        ]
+    return f"{operation} {target}", kind, [attribute("gen_ai.operation.name", operation), *own]

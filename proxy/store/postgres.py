@@ -39,7 +39,7 @@ class PostgreSQL:
         "SET LOCAL statement_timeout = 0",
         "SELECT pg_advisory_xact_lock(hashtext('toolweave'))",
     )
-    find_table = "SELECT 1 WHERE to_regclass(%s) IS NOT NULL"
+    find_table = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema AND tablename = %s"
 
     def __init__(self, url: str) -> None:
         try:

@@ -11,7 +11,7 @@ from proxy.store.database import Database
 from proxy.store.session import Row, Session
 from proxy.store.tables import bounded, has_user, records, turns
 
-#: A turn in use is renewed for a little longer than asked, so that most uses write nothing.
+#: A turn is kept for a little longer than asked, so that most uses write nothing.
 _SLACK = 1.01
 
 
@@ -47,7 +47,7 @@ class SqlTurns:
         scope = turn.scope
         row = (
             *(turn.id, scope.key, bounded(scope.gateway), bounded(scope.user), turn.conversation),
-            *(turn.created, turn.mark, turn.trail, time.time() + ttl, turn.body),
+            *(turn.created, turn.mark, turn.trail, time.time() + ttl * _SLACK, turn.body),
         )
         await self._database.writer.write(_save, row, ("turn", turn.id))
 

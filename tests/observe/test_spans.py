@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fakes.provider import call, failure, step
-from fakes.serving import run_toolweave
+from fakes.serving import run_toolweave, wait_for
 from fakes.workshop import ERAS, Workshop
 
 TRACE, CLIENT_SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -35,6 +35,7 @@ class Collector:
         return sorted(spans, key=lambda span: span.start_time_unix_nano)
 
     async def _take(self, request):
+        self.headers = request.headers
         self.batches += ExportTraceServiceRequest.FromString(await request.body()).resource_spans
         return Response()
 
@@ -99,6 +100,22 @@ def test_each_call_takes_its_own_span_to_an_mcp_server(collector, start, serve, 
     calls = [span for span in collector.spans_of(proxy) if span.name == "execute_tool note"]
     assert sorted(parents) == sorted(f"00-{TRACE}-{span.span_id.hex()}-01" for span in calls)
     assert len(calls) == 2
+
+
+def test_the_standard_variables_apply(collector, start, provider, monkeypatch):
+    monkeypatch.setenv("OTEL_SERVICE_NAME", "edge")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b")
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "parentbased_always_off")
+    proxy = start()
+    provider.otherwise = "Hello."
+
+    proxy.post()
+    proxy.post(headers=traced())
+    wait_for(lambda: collector.batches)
+
+    assert [span.trace_id.hex() for span in collector.spans_of(proxy)] == [TRACE] * 2
+    assert attributes(collector.batches[0].resource)["service.name"] == "edge"
+    assert collector.headers["x-team"] == "a b"
 
 
 def test_failures_are_marked(collector, start, provider, shop):

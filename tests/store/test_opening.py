@@ -50,20 +50,22 @@ def start_together(url, count):
     return [process.communicate(timeout=120)[0].split() for process in processes]
 
 
-async def test_the_migrations_build_the_tables_that_the_queries_expect(store, url):
+@pytest.mark.parametrize("is_old", [False, True], ids=["new", "old"])
+def test_processes_that_start_together_build_the_schema_once(url, is_old):
+    if is_old:
+        with connected(url) as connection:
+            connection.exec_driver_sql("CREATE TABLE toolweave_version (version_num VARCHAR(32))")
+
+    revisions, used_alembic = zip(*start_together(url, 2), strict=True)
+
+    assert revisions == ("0", "0")
+    assert ("True" in used_alembic) == is_old
     with connected(url) as connection:
+        assert connection.exec_driver_sql("SELECT * FROM revision").all() == [(0,)]
         context = MigrationContext.configure(
             connection, opts={"version_table": "toolweave_version"}
         )
         assert compare_metadata(context, metadata) == []
-
-
-def test_processes_that_start_together_migrate_once(url):
-    assert [revision for revision, _ in start_together(url, 3)] == ["0"] * 3
-
-    with connected(url) as connection:
-        assert connection.exec_driver_sql("SELECT * FROM revision").all() == [(0,)]
-    assert start_together(url, 1) == [["0", "False"]]
 
 
 async def test_a_store_from_a_newer_version_is_refused(store, url):

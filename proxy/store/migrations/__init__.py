@@ -1,24 +1,26 @@
 """Brings a store's schema up to date. A revision is the number that starts its file's name."""
 
 from pathlib import Path
-from threading import Lock
 
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import ClauseElement, NullPool, create_engine, insert
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 from proxy.core.storage import StoreError
+from proxy.store import tables
+from proxy.store.backend import Backend
 from proxy.store.session import Session
 
 VERSION_TABLE = "toolweave_version"
 
 _FOLDER = Path(__file__).parent
-# Alembic keeps its context in module globals.
-_one_at_a_time = Lock()
 
 
 def migrate(session: Session) -> None:
     known = sorted(path.name.partition("_")[0] for path in _FOLDER.glob("versions/[0-9]*.py"))
-    current = _revision(session)
+    if _is_empty(session):
+        _create(session, known[-1])
+    (current,) = session.execute(f"SELECT max(version_num) FROM {VERSION_TABLE}").fetchone()
     if current is not None and current not in known:
         raise StoreError(
             f"The store ({session.backend.name}) was written by a newer Toolweave: its schema is "
@@ -26,26 +28,36 @@ def migrate(session: Session) -> None:
             "`store` at another database."
         )
     if current != known[-1]:
-        _upgrade(session)
+        _upgrade(session.backend)
 
 
-def _revision(session: Session) -> str | None:
-    if not session.execute(session.backend.find_table, [VERSION_TABLE]).fetchall():
-        return None
-    rows = session.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchall()
-    return str(rows[0][0]) if rows else None
+def _is_empty(session: Session) -> bool:
+    return not session.execute(session.backend.find_table, [VERSION_TABLE]).fetchall()
 
 
-def _upgrade(session: Session) -> None:
-    # Alembic is slow to import, and most starts have nothing to migrate.
+def _create(session: Session, newest: str) -> None:
+    """A new store begins at the newest revision, which spares it Alembic's time and memory."""
+    for sql in session.backend.begin_alone:
+        session.execute(sql)
+    if _is_empty(session):  # Another process may have been first.
+        for table in tables.metadata.sorted_tables:
+            ddl: list[ClauseElement] = [CreateTable(table), *map(CreateIndex, table.indexes)]
+            for statement in ddl:
+                session.execute(str(statement.compile(dialect=session.backend.dialect)))
+        session.change(insert(tables.revision).values(number=0))
+        session.execute(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) PRIMARY KEY)")
+        session.execute(f"INSERT INTO {VERSION_TABLE} VALUES ('{newest}')")
+    session.execute("COMMIT")
+
+
+def _upgrade(backend: Backend) -> None:
     from alembic.command import upgrade
     from alembic.config import Config
 
-    backend = session.backend
     url = f"{backend.dialect.name}+{backend.dialect.driver}://"
     engine = create_engine(url, creator=backend.connect, poolclass=NullPool)
     try:
-        with _one_at_a_time, engine.begin() as connection:
+        with engine.begin() as connection:
             # Alembic reads the revision after this, so whoever waited here has nothing left to do.
             for sql in backend.begin_alone:
                 connection.exec_driver_sql(sql)
