@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from connectors.json import Json, dumps
 from connectors.model import Delta, Model, ModelEvent, Prompt, ProviderError, Step, add_usage
 from connectors.models import interpreter_prompt as wording
+from connectors.models.definitions import named_choice
 from connectors.models.ids import new_call_id
 from connectors.models.interpreter_choice import Choice, read_choice
-from connectors.models.tool_choice import demands_a_call, named_tools
 from connectors.toolset import Call, Catalog
 
 _NO_TOOLS = Catalog()
@@ -29,8 +29,9 @@ class Interpreter:
         messages = wording.without_calls(prompt.messages)
         options = {k: v for k, v in prompt.options.items() if k not in _TOOL_OPTIONS}
         usage = None
-        if tools := _choosable(prompt):
-            forced = demands_a_call(prompt.options.get("tool_choice"))
+        mode, named = named_choice(prompt) or (prompt.options.get("tool_choice"), None)
+        if mode != "none" and (tools := _choosable(prompt, named)):
+            forced = mode == "required"
             has_results = prompt.messages[-1]["role"] == "tool"
             question = wording.question(messages, tools.values(), forced, has_results)
             call, usage = await self._choose(question, options, tools, forced)
@@ -68,19 +69,15 @@ class Interpreter:
         return None, usage
 
 
-def _choosable(prompt: Prompt) -> dict[str, Json]:
-    """The chat definitions that `tool_choice` leaves, by name."""
-    choice = prompt.options.get("tool_choice")
-    if choice == "none":
-        return {}
+def _choosable(prompt: Prompt, named: set[str | None] | None) -> dict[str, Json]:
+    """The chat definitions by name: those that `tool_choice` names, or else all."""
     tools = {tool.name: tool.as_chat() for tool in prompt.server_tools}
     for tool in prompt.client_tools:
         if tool["type"] not in ("function", "custom"):
             message = f"`react.v1.selfcall` cannot offer a `{tool['type']:.100}` tool. Remove it."
             raise ProviderError(400, message, code="tools_not_supported", param="tools")
         tools[tool[tool["type"]]["name"]] = tool
-    named = named_tools(choice)
-    return {name: tools[name] for name in named if name in tools} if named else tools
+    return {name: tool for name, tool in tools.items() if named is None or name in named}
 
 
 def _as_call(choice: Choice | None, tools: dict[str, Json], forced: bool) -> Call | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from connectors.http import Http
 from connectors.model import Model, Provider
-from connectors.models.tool_choice import named_tools
+from connectors.models.definitions import tool_name
 from connectors.tools.added import AddedTools
 from connectors.toolset import Catalog, Tool, Toolset
 from proxy.config.schema import Config, GatewaySettings
@@ -106,4 +106,9 @@ class HostedTools:
 
 def _forced(turn: HostedTurn) -> tuple[str, ...]:
     """The tools that `tool_choice` names, which the provider must be sent."""
-    return tuple(map(accepted_name, named_tools(turn.fields.get("tool_choice"))))
+    match turn.fields.get("tool_choice"):
+        case {"allowed_tools": {"tools": list(tools)}}:
+            pass
+        case choice:
+            tools = [choice]
+    return tuple(accepted_name(name) for name in map(tool_name, tools) if name)

@@ -82,7 +82,7 @@ def test_code_gives_its_logs_and_value_or_a_short_error(start, run_tool):
         ("2n ** 70n", "1180591620717411303424"),
         ("console.log('a', {b: [1n]}); new Map([[1, NaN]])", 'a {"b":["1"]}\n{"1":"NaN"}'),
         ("const x = await Promise.resolve(2); return x + 1", "3"),
-        ("const s = await 'a;b'; s + ';';", "a;b;"),
+        ("const s = await 'a;b'; s + '!';", "a;b!"),
         ("const s = await 'a;b'\nconsole.log(s)", "a;b"),
         ("return 5", "5"),
         ("(async () => 'später')() // why", "später"),

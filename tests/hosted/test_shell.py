@@ -152,8 +152,8 @@ def test_a_tool_in_the_shell_keeps_its_name_and_can_be_forced(start, provider, s
 
 def test_the_commands_of_a_step_run_in_order(start, provider):
     proxy = start({"shell": {}})
-    first = "sleep 0.2; mkdir d; cd d; echo 1 > f; n=2; echo 3 > /tmp/g"
-    provider.will(step(sh(first), sh("echo $n >> f"), sh("cat f /tmp/g; pwd")), "Done.")
+    first = "set -e; sleep 0.2; mkdir d; cd d; echo 1 > f; n=2; echo 3 > /tmp/g"
+    provider.will(step(sh(first), sh("false; echo $n >> f"), sh("cat f /tmp/g; pwd")), "Done.")
 
     proxy.chat()
 

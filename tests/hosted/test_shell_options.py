@@ -138,7 +138,8 @@ def samples(schema, root):
             target = target[int(part) if isinstance(target, list) else part]
         return samples(target, root)
     if branches := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"):
-        return [value for branch in branches for value in samples(branch, root)]
+        inherited = {"type": schema["type"]} if "type" in schema else {}
+        return [value for branch in branches for value in samples(inherited | branch, root)]
     if "enum" in schema or "const" in schema:
         return [value for value in schema.get("enum", [schema.get("const")]) if value is not None]
     if "not" in schema:

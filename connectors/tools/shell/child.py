@@ -56,30 +56,38 @@ def run(job: Json) -> Json:
         files.mkdir(f"/skills/{name}", recursive=True)
         with suppress(RuntimeError, ValueError, OSError):  # It was deleted since the start.
             bash.mount(f"/skills/{name}", FileSystem.real(folder), read_only=True)
-    presets = dict(bash.shell_state().variables)
+    presets = {
+        k: v for k, v in bash.shell_state().variables.items() if k not in workspace.variables
+    }
 
     result = bash.execute_sync(job["command"])
 
     outcome: Json = {"stdout": result.stdout, "stderr": result.stderr, "code": result.exit_code}
     if result.stdout_truncated:
         outcome["stderr"] += "bash: the output was too long, and its end is missing\n"
-    state = bash.shell_state()
+    try:
+        after = msgspec.msgpack.encode(_left_by(bash, presets))
+        if len(after) > max(job["max_bytes"], len(before)):
+            raise RuntimeError(f"files and variables may take {job['max_bytes']:,} bytes")
+    except RuntimeError as reason:
+        outcome["code"] = outcome["code"] or 1
+        outcome["stderr"] += f"bash: {reason}, so this command's changes to files were undone\n"
+    else:
+        if after != (before or msgspec.msgpack.encode(Workspace())):
+            outcome["workspace"] = b64encode(zlib.compress(after, 1)).decode()
+    return outcome
+
+
+def _left_by(bash: Bash, presets: dict[str, str]) -> Workspace:
+    state, files = bash.shell_state(), bash.fs()
+    # Options are variables too, and one script's `set -e` should not bind the next.
     variables = {
         name: value
-        for name, value in {**state.env, **state.variables}.items()
-        if name not in ("_", "PWD") and (name in workspace.variables or presets.get(name) != value)
+        for name, value in sorted({**state.env, **state.variables}.items())
+        if name not in ("_", "PWD") and not name.startswith("SHOPT_") and presets.get(name) != value
     }
     entries = [e for folder in KEPT_FOLDERS if files.exists(folder) for e in _read(files, folder)]
-    after = msgspec.msgpack.encode(Workspace(state.cwd, dict(sorted(variables.items())), entries))
-    if len(after) > max(job["max_bytes"], len(before)):
-        outcome["code"] = outcome["code"] or 1
-        outcome["stderr"] += (
-            f"bash: files and variables may take {job['max_bytes']:,} bytes, so this command's "
-            "changes to them were undone. Filter the data before you save it.\n"
-        )
-    elif after != before:
-        outcome["workspace"] = b64encode(zlib.compress(after, 1)).decode()
-    return outcome
+    return Workspace(state.cwd, variables, entries)
 
 
 def _call_tool(context: BuiltinContext) -> BuiltinResult:
