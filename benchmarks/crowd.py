@@ -29,6 +29,8 @@ class Crowd:
         self.breaks: list[float] = []
         #: The history of each turn that had a server-side call and whose reply came whole.
         self.acknowledged: list[list[Json]] = []
+        #: By ticket, the kind of source and of client, for when an invariant breaks.
+        self.stories: dict[str, str] = {}
         self._client = client
         self._chance = random.Random(0)
 
@@ -52,7 +54,9 @@ class Crowd:
     async def _request(self, ticket: str) -> None:
         self.begun += 1
         manner = self._chance.choice(_MANNERS)
-        question = prompt(self._chance.choice(FAULTY), ticket)
+        workload = self._chance.choice(FAULTY)
+        question = prompt(workload, ticket)
+        self.stories[ticket] = f"{workload.source}, {manner}"
         for attempt in range(3):
             hangs_up = manner == "hang up" and not attempt
             try:
@@ -63,6 +67,7 @@ class Crowd:
                 self.endings["hung up" if hangs_up else "stalled"] += 1
             except aiohttp.ClientError:
                 self.breaks.append(time.monotonic())
+            await asyncio.sleep(self._chance.uniform(0.375, 0.5) * 2**attempt)  # As the SDKs wait.
 
     async def _attempt(self, question: Json, manner: str, attempt: int) -> bool:
         """Whether to try again."""

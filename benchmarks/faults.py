@@ -1,6 +1,7 @@
 """The fault run: heavy load, while everything around the proxy and part of it keeps failing."""
 
 import asyncio
+import logging
 import os
 import signal
 import time
@@ -18,8 +19,10 @@ from benchmarks.workloads import FAULTY, PLAIN
 REQUESTS = 10_000
 #: Long enough for idle connections to close.
 QUIET_SECONDS = 9
-#: How far each count may grow.
-SLACK = {"tasks": 4, "sockets": 4, "processes": 0, "MiB": 60}
+#: How far each count may grow. Each worker may keep one spare session to list a source's tools on.
+SLACK = {"tasks": 16, "sockets": 8, "processes": 2, "MiB": 60}
+
+log = logging.getLogger(__name__)
 
 
 async def run(rig: Rig) -> list[Check]:
@@ -54,9 +57,12 @@ async def run(rig: Rig) -> list[Check]:
             lost = await crowd.count_lost()
         after = await _at_rest(server)
 
-    runs = Counter(tools.journal.read_bytes().split())
+    runs = Counter(tools.journal.read_text().split())
+    twice = [ticket for ticket, count in runs.items() if count > 1]
+    for ticket in twice:
+        log.error("Ran %d times: %s (%s)", runs[ticket], ticket, crowd.stories.get(ticket))
     return [
-        _none("Tool calls that ran twice", sum(count > 1 for count in runs.values()), len(runs)),
+        _none("Tool calls that ran twice", len(twice), len(runs)),
         _none("Acknowledged turns that were lost", lost, len(crowd.acknowledged)),
         _endings(crowd, killed),
         Check(

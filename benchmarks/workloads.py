@@ -226,7 +226,7 @@ PATHS = [
         ],
     ),
     Group("skills", sizes(SKILL, "one read of {} skills", "skills", 5, 500)),
-    Group("documents", sizes(DOCUMENTS, "one search of {:,} files", "documents", 20, 2000)),
+    Group("documents", sizes(DOCUMENTS, "a word that all {:,} files hold", "documents", 20, 2000)),
     Group("tool search", sizes(SEARCH, "a search of {:,} tools, a call", "tools", 20, 2000)),
     Group("interpreter", sizes(INTERPRETER, "one round, {} tools", "tools", 5, 120)),
     Group(
