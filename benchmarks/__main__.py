@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -88,6 +89,8 @@ def _one_of(known: Collection[str], name: str) -> str:
 
 
 logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%X")
+# Only an interrupt unwinds the event loop, and so stops the servers.
+signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 os.sched_setaffinity(0, OTHER_CORES)
 try:
     app()

@@ -61,7 +61,9 @@ class Server:
         return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
     def last_words(self) -> str:
-        return self.log.read_text(errors="replace")[-2000:]
+        status = self.process.poll()
+        state = "is running" if status is None else f"ended with status {status}"
+        return f"It {state}. Its log ends:\n{self.log.read_text(errors='replace')[-1500:]}"
 
 
 @asynccontextmanager

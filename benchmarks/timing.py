@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 import aiohttp
+import psutil
 
 from benchmarks.client import Client
 from benchmarks.contender import Contender
@@ -31,7 +32,10 @@ class Entrant:
 
     async def sample(self, seconds: float) -> Sample:
         seen, cpu = await self.rig.seen(), self.server.cpu_seconds()
-        latencies = await self.client.load(CONNECTIONS, seconds)
+        try:
+            latencies = await self.client.load(CONNECTIONS, seconds)
+        except BenchmarkError as error:
+            raise BenchmarkError(f"{error}\n{self.server.last_words()}") from error
         await asyncio.sleep(SETTLE_SECONDS)
         cpu = self.server.cpu_seconds() - cpu
         self._check_work(len(latencies), await self.rig.seen() - seen)
@@ -102,5 +106,5 @@ async def race(
 def _noting_failure(timing: Timing) -> Iterator[None]:
     try:
         yield
-    except (BenchmarkError, aiohttp.ClientError, TimeoutError) as error:
+    except (BenchmarkError, aiohttp.ClientError, TimeoutError, psutil.NoSuchProcess) as error:
         timing.failure = str(error) or repr(error)
