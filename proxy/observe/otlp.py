@@ -22,7 +22,7 @@ _MOST_WAITING = 10
 @lru_cache(4096)
 def attribute(key: str, value: str | int | tuple[str, ...]) -> bytes:
     """As a span that has only this attribute. Joining encoded messages merges them."""
-    return Span(attributes=[KeyValue(key=key, value=_value(value))]).SerializeToString()
+    return bytes(Span(attributes=[KeyValue(key=key, value=_value(value))]).SerializeToString())
 
 
 def _value(value: str | int | tuple[str, ...]) -> AnyValue:

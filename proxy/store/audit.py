@@ -92,7 +92,9 @@ class Audit:
         self.days: float | None = None
 
     def add_call(self, call: Call) -> None:
-        self._database.writer.write_later(_add_calls, call)
+        when, key, user, gateway, source, tool, *rest = call
+        row = (when, key, bounded(user), bounded(gateway), source, bounded(tool), *rest)
+        self._database.writer.write_later(_add_calls, row)
 
     def add_usage(self, key: str, gateway: str, prompt: int, completion: int) -> None:
         row = (_hour(time.time()), key, bounded(gateway), prompt, completion)
@@ -172,13 +174,7 @@ def _hour(moment: float) -> int:
 
 
 def _add_calls(session: Session, rows: list[Row]) -> None:
-    session.insert(
-        _ADD_CALLS,
-        [
-            (when, key, bounded(user), bounded(gateway), source, bounded(tool), *rest)
-            for when, key, user, gateway, source, tool, *rest in rows
-        ],
-    )
+    session.insert(_ADD_CALLS, rows)
 
 
 def _add_usage(session: Session, rows: list[Row]) -> None:

@@ -98,8 +98,6 @@ def test_a_restart_between_requests_fails_none(nodes, postgres):
 
     postgres.stop()
     postgres.start()
-    # A write that met the outage takes those queued behind it along.
-    assert all(wait_for(lambda n=n: n.request("GET", "/ready").is_success) for n in nodes)
 
     assert all(node.post(messages=history).is_success for node in nodes * 4)
     assert all(node.post(headers=SDK).is_success for node in nodes)
