@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -9,6 +10,8 @@ from playwright.sync_api import expect
 from fakes.admin import ADMIN_KEY, KEYS, Admin
 from fakes.provider import call, failure, step
 from fakes.serving import free_port, wait_for
+from proxy.app import create_app
+from proxy.config.loading import load_config
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 
@@ -336,3 +339,15 @@ def test_no_page_is_wider_than_a_phone(page, sign_in, photograph, start, wiki):
         expect(page.locator(".loading")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 390
     photograph("phone")
+
+
+def test_it_works_under_a_load_balancers_prefix(page, sign_in, serve, write_config):
+    app = create_app(load_config(write_config(keys=KEYS)))
+
+    async def balancer(scope, receive, send):
+        if scope["type"] == "http":
+            scope["path"] = scope["path"].partition("/tools")[2] or "/elsewhere"
+        await app(scope, receive, send)
+
+    sign_in(SimpleNamespace(url=f"{serve(balancer).url}/tools"), "gateways")
+    sees(page, "@fake/small")
