@@ -21,6 +21,7 @@ _TYPE_NAMES = {
     list: "an array",
     dict: "an object",
 }
+_TEXT_PARTS = ("text", "input_text", "output_text")
 _MAX_USER_CHARS = 64
 
 
@@ -39,11 +40,19 @@ def refuse_chat_fields(fields: Json, *names: str) -> None:
             raise invalid(name, f"`{name}` belongs to another API. Remove it.")
 
 
+def only_text(content: Any) -> str | None:
+    """The text of content that is nothing else, as most of a history is."""
+    if type(content) is list and len(content) == 1:
+        part = content[0]
+        if type(part) is dict and len(part) == 2 and part.get("type") in _TEXT_PARTS:
+            content = part.get("text")
+    return content if type(content) is str else None
+
+
 def plain(parts: list[Json]) -> str | list[Json]:
     """Every provider takes a string, but not every one takes parts."""
-    if len(parts) == 1 and len(parts[0]) == 2 and parts[0]["type"] == "text":
-        return str(parts[0]["text"])
-    return parts or ""
+    text = only_text(parts or "")
+    return parts if text is None else text
 
 
 def plain_result(parts: list[Json]) -> str | list[Json]:

@@ -128,11 +128,14 @@ def layout_of(blocks: list[Json]) -> list[Json]:
 def assistant_blocks(message: Json, uses: dict[str, Json]) -> list[Json]:
     """A chat message as blocks, around its state. `uses` are its `tool_use` blocks by call id."""
     text, start = text_of(message.get("content")) or message.get("refusal") or "", 0
-    blocks, before_uses = list[Json](), None
+    blocks, before_uses, is_edited = list[Json](), None, False
     for block in state_of(message, ANTHROPIC_STATE):
         if block["type"] == "text":
-            # Where the client has edited the text, the pieces that are gone are left out.
-            if (piece := str(block.get("text"))) and (found := text.find(piece, start)) >= 0:
+            piece = str(block.get("text"))
+            # From the first piece that the client has edited, the text goes as one block.
+            found = -1 if is_edited else text.find(piece, start)
+            is_edited = found < 0
+            if piece and not is_edited:
                 blocks.append(block | {"text": text[start : found + len(piece)]})
                 start = found + len(piece)
         elif block["type"] != "tool_use":

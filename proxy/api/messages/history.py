@@ -6,7 +6,7 @@ from connectors.json import Json
 from connectors.models.anthropic import forms
 from connectors.models.crossing import malformed
 from proxy.api import thoughts
-from proxy.api.translation import pair_up, plain, plain_result
+from proxy.api.translation import only_text, pair_up, plain, plain_result
 
 _ROLES = ("user", "assistant", "system")
 
@@ -22,9 +22,13 @@ def read_history(system: Any, given: Any, needs: list[str]) -> list[Json]:
         if type(message) is not dict or (role := message.get("role")) not in _ROLES:
             raise malformed(f"messages[{index}].role", "`user` or `assistant`")
         content = message.get("content")
-        if type(content) is str and not run:
-            messages.append(message if len(message) == 2 else _bare(message))
-            continue
+        if not run and len(message) == 2:
+            if type(content) is str:
+                messages.append(message)
+                continue
+            if (text := only_text(content)) is not None:
+                messages.append({"role": role, "content": text})
+                continue
         has_blocks, where = True, f"messages[{index}].content"
         blocks = _blocks(content, where)
         if role != "assistant":
@@ -33,24 +37,15 @@ def read_history(system: Any, given: Any, needs: list[str]) -> list[Json]:
         run += blocks
         following = given[index + 1] if index + 1 < len(given) else None
         if type(following) is not dict or following.get("role") != "assistant":
-            messages.append(_with_id(_assistant(run, where), message))
+            # Anthropic refuses an `id` here, but with it a text reply's hidden steps are restored.
+            id = {"id": message["id"]} if "id" in message else {}
+            messages.append(_assistant(run, where) | id)
             run = []
     if has_blocks:
         messages = pair_up(messages, "messages", "`tool_use`", "`tool_result`")
     if messages[-1]["role"] == "assistant":
         needs.append("prefill")  # Other APIs would answer it rather than continue it.
     return messages
-
-
-def _bare(message: Json) -> Json:
-    return _with_id({"role": message["role"], "content": message["content"]}, message)
-
-
-def _with_id(chat: Json, message: Json) -> Json:
-    """A client that sends the whole reply back has its hidden steps restored by the id."""
-    if chat["role"] == "assistant" and "id" in message:
-        chat["id"] = message["id"]
-    return chat
 
 
 def _blocks(content: Any, where: str) -> list[Any]:

@@ -7,6 +7,7 @@ chain takes O(n log n) room.
 
 import asyncio
 import time
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -14,9 +15,9 @@ from msgspec import Raw
 
 from connectors.json import Json, decode, encode
 from proxy.api.exchange import Exchange
-from proxy.core.errors import ProxyError
+from proxy.core.errors import ProxyError, invalid
 from proxy.core.ids import turn_id_in
-from proxy.core.request import read_token, read_user, required
+from proxy.core.request import read_request, read_user, required
 from proxy.core.storage import Record, Records, Scope, StoreError
 from proxy.core.turn import Turn
 
@@ -61,8 +62,7 @@ class Chain:
                 break
         else:
             raise _missing(response_id, "previous_response_id", "previous_response_not_found")
-        if read_token(self._chat, self._exchange.headers) is None:
-            self._chat["conversation_token"] = self._links[0].token
+        self._chat["conversation_token"] = self._caller[1] or self._links[0].token
         spans = (span for link in reversed(self._links) for span in link.spans)
         return [item for span in spans for item in msgspec.json.decode(span)]
 
@@ -111,21 +111,29 @@ class Chain:
         if turn_id not in self._referred and (link := await self._read(turn_id)):
             output = decode(bytes(link.response))["output"]
             self._referred[turn_id] = link, {item.get("id"): item for item in output}
-        if turn_id not in self._referred or id not in self._referred[turn_id][1]:
+        if turn_id not in self._referred:
             raise _missing(id, param, "item_not_found")
-        return self._referred[turn_id][1][id]
+        # Once each, or a small request could stand for a history of any size.
+        if (found := self._referred[turn_id][1].pop(id, None)) is None:
+            raise invalid(param, f"`{param}` names no item of its response, or names one again.")
+        return found
 
     async def _read(self, turn_id: str) -> _Link | None:
-        exchange = self._exchange
-        gateway, _ = exchange.deployment.route(exchange.key, required(self._chat, "model"))
-        fields = gateway.defaults | self._chat
-        user = read_user(fields, exchange.headers)
         link = await _load(self._records, turn_id)
-        is_ours = link and link.scope == Scope(exchange.key.name, gateway.name, user or "")
-        return link if is_ours else None
+        return link if link and link.scope == self._caller[0] else None
+
+    @cached_property
+    def _caller(self) -> tuple[Scope, str | None]:
+        """The scope and token that the turn will have, known before its history is."""
+        key, chat = self._exchange.key, self._chat | {"messages": [{"role": "user"}]}
+        gateway, _ = self._exchange.deployment.route(key, required(chat, "model"))
+        request = read_request(chat, gateway.defaults, self._exchange.headers)
+        return Scope(key.name, gateway.name, request.user or ""), request.token
 
 
 async def get_response(exchange: Exchange) -> None:
+    if exchange.query.get("stream") == "true":
+        raise invalid("stream", "A stored response cannot be streamed again. Remove `stream`.")
     link = await _owned(exchange)
     await exchange.reply_bytes(bytes(link.response), b"application/json")
 

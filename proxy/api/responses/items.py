@@ -10,7 +10,7 @@ from connectors.models.responses import forms
 from connectors.toolset import Call
 from proxy.api import thoughts
 from proxy.api.responses.request import qualified
-from proxy.api.translation import pair_up, plain, plain_result
+from proxy.api.translation import only_text, pair_up, plain, plain_result
 from proxy.core.errors import invalid
 from proxy.core.gateway import APPROVAL_TOOL
 from proxy.core.ids import reply_id, turn_id_in
@@ -63,9 +63,13 @@ def read_items(
     for index, item in enumerate(chain(earlier, items), -len(earlier)):
         if type(item) is not dict:
             raise malformed(f"input[{index}]", "an object")
-        is_chat = len(item) == 2 and type(item.get("content")) is str and item.get("role") in _ROLES
-        if is_chat and (item["role"] != "assistant" or not reader.is_in_reply):
-            messages.append(item)
+        role, text = item.get("role"), only_text(item.get("content"))
+        if role == "assistant":
+            stands_alone = len(item) == 2 and not reader.is_in_reply
+        else:
+            stands_alone = role in _ROLES and item.get("type", "message") == "message"
+        if stands_alone and text is not None:
+            messages.append({"role": role, "content": text})
         else:
             reader.add(item, f"input[{index}]")
     return reader.finish()

@@ -148,6 +148,8 @@ def test_items_sent_by_reference_restore_their_turn(client, provider):
 
     said = [message["content"] for message in provider.messages]
     assert said == ["Hello", None, "view ran", "Shipped.", "Thanks"]
+    with pytest.raises(openai.BadRequestError, match="again"):
+        client.create(references * 2)
 
 
 @pytest.mark.parametrize("chained", [False, True], ids=["resent", "chained"])
