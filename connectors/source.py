@@ -64,8 +64,8 @@ class SourceError(Exception):
 
     @classmethod
     def of_call(cls, reason: str, *, sent: bool) -> "SourceError":
-        outcome = "its outcome is unknown: it may have run" if sent else "it did not run"
-        return cls(f"{reason}. The call was not repeated, and {outcome}")
+        outcome = "may have run: its outcome is unknown" if sent else "did not run"
+        return cls(f"{reason}. The call {outcome}")
 
 
 class RefusedError(SourceError):

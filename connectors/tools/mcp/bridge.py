@@ -50,6 +50,8 @@ class SessionBridge(Bridge):
     def __init__(self, remote: Remote, url: str, on_lost: Callable[[Failure], None]) -> None:
         super().__init__()
         self.has_session = False
+        #: Set once the server has opened the stream of notices, or declined to.
+        self.tried_listening = asyncio.Event()
         self._remote = remote
         self._on_lost = on_lost
         self._url = url
@@ -117,6 +119,8 @@ class SessionBridge(Bridge):
                     self._on_lost(SessionLost())
                 if not self._has_listened or failure.status in (400, 404, 405):
                     raise
+            finally:
+                self.tried_listening.set()
             await asyncio.sleep(pause)
             pause = min(pause * 2, 30)
 
@@ -167,7 +171,10 @@ class _Body(httpx2.AsyncByteStream):
         yield without_lone_surrogates(b"".join(pending))
 
     async def aclose(self) -> None:
-        self._remote.finish(self._reply)
+        if self._on_flood:
+            self.hang_up()
+        else:
+            self._remote.finish(self._reply)
 
     def hang_up(self) -> None:
         with self._reply:

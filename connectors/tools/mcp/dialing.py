@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Protocol
 
+import anyio
 from mcp.client._probe import negotiate_auto
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
@@ -106,6 +107,9 @@ class HttpDialer:
         )
         async with transport as streams, host.new_session(_Duplex(streams, host.lose)) as session:
             await session.initialize()
+            if bridge.has_session:
+                with anyio.move_on_after(1):  # So that no change falls between list and stream.
+                    await bridge.tried_listening.wait()
             yield session, bridge.has_session
 
     @asynccontextmanager

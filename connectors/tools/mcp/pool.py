@@ -26,11 +26,12 @@ class Seat:
     last_used: float = field(default_factory=time.monotonic)
     #: Whether its owner has sent anything that the server could remember.
     touched: bool = False
+    waiting: int = 0
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def is_busy(self) -> bool:
-        return not self.connection.is_open or bool(self.connection.exchanges)
+        return bool(self.waiting or self.connection.exchanges)
 
 
 class Pool:
@@ -71,7 +72,11 @@ class Pool:
                 seat.owner = owner
                 self._seats[forwarded, owner] = seat
             if not connection.is_open:
-                await connection.opened()
+                seat.waiting += 1
+                try:
+                    await connection.opened()
+                finally:
+                    seat.waiting -= 1
                 self._expect_state = connection.is_stateful
             if seat.owner == owner or not connection.is_stateful:
                 return seat

@@ -113,9 +113,10 @@ async def read_refusal(reply: Reply, request_id: object, *, in_session: bool) ->
         case {"error": {"code": int(), "message": str()} as found, "id": id} if id == request_id:
             error = found
     about_session = _ABOUT_SESSION.search(body)
-    if reply.status in (400, 404) and error.get("code") != INVALID_PARAMS:
-        if (about_session or not error) if in_session else (about_session and not error):
-            raise SessionLost
+    # Outside a session, only a server of the older era complains about one.
+    is_lost = (about_session or not error) if in_session else (about_session and not error)
+    if is_lost and reply.status in (400, 404) and error.get("code") != INVALID_PARAMS:
+        raise SessionLost
     if in_session and about_session and not error:
         raise Failure(f"it answered HTTP {reply.status} about our session", status=reply.status)
     if not error or reply.status in (401, 403):

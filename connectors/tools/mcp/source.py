@@ -108,6 +108,7 @@ class McpSource(Source):
         seat = await self._take(forwarded, known.owner if known else None)
         touched = seat.touched
         listing = await self._list_on(seat)
+        touched |= seat.touched and self._common_tools is not None  # A call overtook the list.
         suspect = seat in self._diverged if forwarded else listing.tools != self._common_tools
         if touched and suspect:
             private, listing = listing, await self._list_on(await self._take(forwarded, None))

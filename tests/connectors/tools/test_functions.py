@@ -98,7 +98,7 @@ def test_the_model_hears_whether_a_failed_call_may_have_run(start, rogue, use):
     proxy = start(sources={"orders": {"functions": functions}})
 
     assert "outcome is unknown" in use(proxy, "dropped")
-    assert "it did not run" in use(proxy, "down")
+    assert "did not run" in use(proxy, "down")
     assert len(server.received) == 1
 
 

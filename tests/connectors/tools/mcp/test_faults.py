@@ -86,11 +86,11 @@ def test_odd_answers_to_notifications_and_to_get_do_no_harm(start, rogue, use, s
         (
             500,
             "Traceback: secret",
-            "HTTP 500. The call was not repeated, and its outcome is unknown",
+            "HTTP 500. The call may have run",
         ),
         (502, "<html>", "its outcome is unknown"),
         (303, "", "its outcome is unknown"),
-        (429, "Slow down", "HTTP 429. The call was not repeated, and it did not run"),
+        (429, "Slow down", "HTTP 429. The call did not run"),
         (200, "<html>secret</html>", "not an MCP message"),
         (200, "", "not an MCP message"),
     ],

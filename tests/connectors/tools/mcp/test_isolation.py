@@ -102,7 +102,7 @@ def test_a_busy_session_is_never_closed_for_another(start, rogue, use, provider)
         pool.submit(proxy.post)
         wait_for(lambda: server.hanging)
         result = use(proxy, "say")
-    assert "`max_sessions`" in result and "it did not run" in result
+    assert "`max_sessions`" in result and "did not run" in result
 
 
 def test_idle_sessions_are_closed(start, rogue, use):

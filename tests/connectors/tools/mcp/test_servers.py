@@ -83,7 +83,7 @@ def test_a_restarted_server_is_found_again_even_in_another_era(
     proxy = start(sources={"shop": {"url": f"{old.url}/mcp"}})
     assert use(proxy, "add", {"a": 1, "b": 1}) == "2"
     old.stop()
-    assert "it did not run" in use(proxy, "add", {"a": 1, "b": 1})
+    assert "did not run" in use(proxy, "add", {"a": 1, "b": 1})
 
     new = Workshop(after)
     new.server.add_tool(lambda: "new", name="upgrade")
