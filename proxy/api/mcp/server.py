@@ -57,6 +57,10 @@ def build_server(lists: Lists) -> Server[Visit]:
 
 
 async def _around(ctx: Context, call_next: CallNext) -> HandlerResult:
+    if ctx.meta and "traceparent" in ctx.meta:  # Spans look for it among the headers.
+        caller = ctx.lifespan_context.caller
+        trace = {name: str(ctx.meta.get(name, "")) for name in ("traceparent", "tracestate")}
+        caller.headers = {**caller.headers, **trace}
     try:
         result = await call_next(ctx)
     except MCPError:

@@ -46,7 +46,8 @@ class Tools:
         tool = visit.tools.toolset.find(call.name)
         if tool is None:
             refusal = await visit.tools.toolset.call(call)  # Audited, as denied or as invalid.
-            raise MCPError(types.INVALID_PARAMS, refusal.text)
+            down = "".join(f" Source `{name}` is unavailable." for name in visit.tools.unavailable)
+            raise MCPError(types.INVALID_PARAMS, refusal.text + down)
         attempt = partial(self._attempt, ctx, tool, call)
         subject = (tool.source, tool.own_name, arguments)
         return await self._questions.see_through(ctx, subject, attempt)

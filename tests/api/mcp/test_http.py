@@ -67,6 +67,7 @@ def test_a_source_that_is_down_is_named_and_blocks_nothing(start, shop):
 
     assert [tool["name"] for tool in reply.json()["result"]["tools"]] == ["view"]
     assert reply.headers["toolweave-unavailable-sources"] == "down"
+    assert "`down` is unavailable" in post(proxy, "tools/call", name="x").json()["error"]["message"]
     assert post(proxy, "prompts/list").json()["result"]["prompts"] == []
 
 

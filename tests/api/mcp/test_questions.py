@@ -212,15 +212,20 @@ async def test_an_approved_call_that_was_cut_off_is_not_repeated(start, open_wor
 
 
 def test_questions_and_approvals_work_with_two_workers(write_config, spawn, open_workshop, shop):
-    sources = {"w": open_workshop(HANDSHAKE).source, "orders": shop.source("refund")}
+    sources = {"w": open_workshop(HANDSHAKE, required=True).source, "orders": shop.source("refund")}
     proxy = spawn(write_config(GUARDED, sources=sources), "--workers", 2)
 
+    def send(**params):
+        """Each request takes a new connection, and so either worker, which may be starting."""
+        return wait_for(
+            lambda: "source_unavailable" not in str(got := call(proxy, **params)) and got, 60
+        )
+
     def converse(name):
-        """Each request takes a new connection, and so either worker."""
-        reply, answer = call(proxy, name=name), {"action": "accept", "content": {"name": "Ann"}}
+        reply, answer = send(name=name), {"action": "accept", "content": {"name": "Ann"}}
         while questions := reply["result"].get("inputRequests"):
             answers = dict.fromkeys(questions, answer)
-            reply = call(proxy, name=name, inputResponses=answers, **state_of(reply))
+            reply = send(name=name, inputResponses=answers, **state_of(reply))
         return said(reply)
 
     with ThreadPoolExecutor(4) as pool:

@@ -179,8 +179,7 @@ async def test_the_shells_files_last_as_long_as_a_named_conversation(start):
 
     assert (await run("ls", "one")).split() == ["note0", "note1", "note2"]
     assert "X-Conversation-Token" in await run("echo hi > note")
-    assert await run("ls", "two") == ""
-    assert "note" not in await run("ls")
+    assert await run("ls", "two") == await run("ls") == ""
     assert "[cut: the first 4,096" in await run("seq 5000")
 
 
