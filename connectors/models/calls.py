@@ -20,10 +20,22 @@ class _Draft:
     id: str = ""
     place: int = 0
     pieces_sent: int = 0
+    #: Whether each piece begins with the one before, as when a provider sends the sum so far.
+    may_be_sums: bool = False
+
+    def add_piece(self, piece: str) -> None:
+        if len(self.pieces) == 1 or self.may_be_sums:
+            last = self.pieces[-1]
+            # After a whole object, it is a second one.
+            goes_on = self.may_be_sums or (last.startswith("{") and not is_object(last))
+            self.may_be_sums = self.type == "function" and piece.startswith(last) and goes_on
+        self.pieces.append(piece)
 
     @property
     def arguments(self) -> str:
-        return "".join(self.pieces)
+        """Pieces of `{"a":{"a":1}}` can look like sums too, but they add up to an object."""
+        joined = "".join(self.pieces)
+        return self.pieces[-1] if self.may_be_sums and not is_object(joined) else joined
 
     @property
     def can_stream(self) -> bool:
@@ -73,7 +85,7 @@ class Calls:
         if name != draft.name:
             draft.name += name
         if arguments := arguments if draft.pieces or type == "custom" else arguments.lstrip():
-            draft.pieces.append(arguments)
+            draft.add_piece(arguments)
             if draft.id:
                 self._grown[draft.place] = draft
         if state:
@@ -91,9 +103,11 @@ class Calls:
             self._grown[place] = draft
         news = []
         for place, draft in self._grown.items():
-            gained = "".join(draft.pieces[draft.pieces_sent :])
-            draft.pieces_sent = len(draft.pieces)
-            news.append((place, Call(draft.id, draft.name, gained, draft.type)))
+            certain = 1 if draft.may_be_sums else len(draft.pieces)
+            gained = "".join(draft.pieces[draft.pieces_sent : certain])
+            if gained or not draft.pieces_sent:
+                news.append((place, Call(draft.id, draft.name, gained, draft.type)))
+            draft.pieces_sent = certain
         self._grown.clear()
         return news
 
@@ -102,6 +116,11 @@ class Calls:
         self._drafts = [d for d in self._drafts if (d.name or d.pieces) and not self._is_echo(d)]
         for draft in self._drafts:
             draft.name = draft.name or "unnamed"
+            if draft.may_be_sums:
+                first = draft.pieces[0]
+                draft.pieces, draft.may_be_sums = [first, draft.arguments[len(first) :]], False
+                if draft.id:
+                    self._grown[draft.place] = draft
             if cut_off and not draft.pieces and draft is self._drafts[-1]:
                 draft.pieces = ["{"] if draft.type == "function" else []
             elif draft.type == "function" and not draft.id:

@@ -43,6 +43,12 @@ class Profile(Settings):
     media_role: Literal["user", "tool"] = "user"
 
 
+#: Self-hosted servers compile schemas to a grammar, which these break or make too large.
+GRAMMAR_KEYWORDS = frozenset(
+    {"pattern", "format", "minLength", "maxLength", "minItems", "maxItems", "multipleOf"}
+    | {"uniqueItems", "contains", "minContains", "maxContains"}
+    | {"patternProperties", "propertyNames", "minProperties", "maxProperties"}
+)
 _OLD_TOKEN_LIMIT = {"max_completion_tokens": "max_tokens"}
 #: These ask OpenAI to keep or label a request, and change no answer.
 _BOOKKEEPING = ["store", "safety_identifier", "prompt_cache_retention"]
@@ -106,13 +112,14 @@ PROFILES: dict[str, Json] = {
     },
     "llama.cpp": {
         "named_tool_choice": False,
-        # It compiles schemas to a grammar, which these break or make too large.
-        "drop_schema_keywords": ["pattern", "minLength", "maxLength", "minItems", "maxItems"],
+        "drop_schema_keywords": GRAMMAR_KEYWORDS,
         "developer_role": False,
         "keep_in_history": ["name", "reasoning_content"],
     },
 }
 
+#: The profiles of servers that give this name in their `Server` header.
+SELF_NAMED = ("llama.cpp",)
 _ADDRESSES = {
     "api.openai.com:*": "openai",
     "*.api.openai.com:*": "openai",

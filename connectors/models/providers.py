@@ -5,7 +5,7 @@ from collections.abc import Callable
 from connectors.http import Http
 from connectors.model import Provider
 from connectors.models.anthropic.provider import AnthropicProvider
-from connectors.models.chat import ChatProvider
+from connectors.models.chat.provider import ChatProvider
 from connectors.models.responses.provider import ResponsesProvider
 from connectors.models.settings import ProviderSettings
 

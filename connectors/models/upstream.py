@@ -64,6 +64,8 @@ class Upstream:
         self._endpoint = Endpoint(http, url, sent, settings.timeout)
         self.failures = Failures(name, settings)
         self.max_bytes = http.max_bytes
+        #: What the provider called itself in its latest reply.
+        self.server = ""
 
     async def step(
         self, body: bytes, answer: Assembly, stream: bool, headers: Mapping[str, str] | None = None
@@ -99,6 +101,7 @@ class Upstream:
     async def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> Reply:
         """A 2xx reply. Raises `ProviderError` for any other, and `HttpError` for none."""
         reply = await self._endpoint.send("POST", body, headers)
+        self.server = reply.headers.get("Server", "")
         if reply.status < 300:
             return reply
         with reply:

@@ -44,5 +44,7 @@ def provider_of(model: str) -> str:
 
 def sources_of(gateway: GatewaySettings, sources: Collection[str]) -> list[str]:
     """In the order that the gateway lists them; a glob's matches, in the order they are defined."""
-    matches = (name for glob in gateway.sources for name in sources if fnmatchcase(name, glob))
-    return list(dict.fromkeys(matches))
+    names: list[str] = []
+    for entry in gateway.sources:
+        names += [entry] if entry in sources else [n for n in sources if fnmatchcase(n, entry)]
+    return list(dict.fromkeys(names))

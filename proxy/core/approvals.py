@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 from connectors.json import Json, decode, dumps
 from connectors.model import text_of
@@ -34,10 +33,9 @@ def as_approval_request(call: Call, minted_id: str) -> Call:
     return Call(minted_id, APPROVAL_TOOL, dumps(arguments))
 
 
-def refuse_if_expired(calls: list[Call], messages: list[Json], index: int) -> None:
-    """For a message that matched no turn. One that was answered long ago is merely history."""
-    asks = any(call.name == APPROVAL_TOOL and turn_id_in(call.id) for call in calls)
-    if asks and all(m["role"] != "assistant" for m in islice(messages, index + 1, None)):
+def refuse_if_expired(calls: list[Call], index: int) -> None:
+    """For the last assistant message, if it matched no turn. Earlier ones are merely history."""
+    if any(call.name == APPROVAL_TOOL and turn_id_in(call.id) for call in calls):
         message = "This approval has expired, and the call was not run. Ask the model again."
         raise invalid(f"messages[{index}].tool_calls", message, "approval_expired")
 

@@ -36,8 +36,13 @@ class Calls:
         self.key = key
         self._caller = caller
 
-    async def run(self, tool: Tool | None, call: Call, *, approved: bool = False) -> Result:
-        """`tool` is None for a name that nobody offered. The result is whole; see `max_chars`."""
+    async def run(
+        self, tool: Tool | None, call: Call, *, approved: bool = False, refusal: str = ""
+    ) -> Result:
+        """`tool` is None for a name that nobody offered. With a `refusal`, it is only reported.
+
+        The result is whole; see `max_chars`.
+        """
         source = tool.source if tool else ""
         started, place = time.perf_counter(), len(self.log)
         report = CallReport(self._caller, source, call.name, call.id, call.arguments)
@@ -46,7 +51,7 @@ class Calls:
         self.log.append(ServerCall(call, source))
         self.on_event(self.log[place])
         try:
-            report.outcome, result = await self._attempt(tool, call, approved)
+            report.outcome, result = await self._attempt(tool, call, approved, refusal)
         except InputRequired:
             report.outcome = "input_required"
             raise
@@ -77,11 +82,13 @@ class Calls:
         return arguments
 
     async def _attempt(
-        self, tool: Tool | None, call: Call, approved: bool
+        self, tool: Tool | None, call: Call, approved: bool, refusal: str
     ) -> tuple[Outcome, Result]:
         if tool is None or not self.key.may_call(tool):
             message = f"There is no tool named `{call.name:.100}`. Use one of those offered."
             return "denied" if tool else "invalid", Result.error(message)
+        if refusal:
+            return "denied", Result.error(f"`{tool.name}` was not run: {refusal}")
         try:
             arguments = self.arguments(tool, call)
         except ValueError as problem:

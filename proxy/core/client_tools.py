@@ -26,9 +26,9 @@ class ClientTools:
             kind = tool.get("type") if type(tool) is dict else None
             if kind in ("function", "custom"):
                 name = _name_of(tool, f"tools[{index}].{kind}")
-                if name in gateway.reserved:
+                if (mapped := accepted_name(name)) in gateway.reserved:
                     fix = "Rename it, or set `reserved_names: when_used` on the gateway."
-                    raise _refusal(reservation(name, _REQUEST, fix))
+                    raise _refusal(reservation(mapped, _REQUEST, fix))
                 if raw.get(name) != tool:
                     self._add(tool, name, _REQUEST)
             elif type(kind) is str and not key.is_public:

@@ -14,6 +14,7 @@ from proxy.core.client_tools import ClientTools
 from proxy.core.events import ServerCall
 from proxy.core.gateway import Gateway
 from proxy.core.history import History
+from proxy.core.tool_choice import once_met, rules_out
 from proxy.core.tools import ServerTools
 
 
@@ -44,7 +45,8 @@ class Loop:
         return Prompt(self.history.messages, offered, theirs, options, self.stream, self.native)
 
     async def run(self) -> AsyncGenerator[Delta | CallDelta | ServerCall | StepEnded]:
-        for steps_left in range(self.gateway.settings.max_steps, -1, -1):
+        steps_left = self.gateway.settings.max_steps
+        while True:
             options = self.options if steps_left else self.options | {"tool_choice": "none"}
             prompt = self.prompt(options)
             try:
@@ -71,7 +73,11 @@ class Loop:
             if theirs or not ours:
                 return
             self.history.add_step(step.message, results)
-            self.options = _once_met(self.options, ours)
+            if choice := self.options.get("tool_choice"):
+                choice = once_met(choice, {call.name for call in ours})
+                self.options = self.options | {"tool_choice": choice}
+            # A model that has ignored `none` gets one more chance, not `max_steps` of them.
+            steps_left = 0 if choice == "none" else steps_left - 1
 
     async def watch(self, *work: Coroutine[Any, Any, None]) -> AsyncGenerator[ServerCall]:
         """Do the work side by side, yielding the events of the calls that it makes."""
@@ -102,7 +108,7 @@ class Loop:
     def _awaits_approval(self, call: Call) -> bool:
         """Nobody is asked about a call that could not run anyway."""
         tool = self.tools.toolset.find(call.name)
-        if tool is None or not self.tools.calls.needs_approval(tool):
+        if tool is None or not self.tools.calls.needs_approval(tool) or self._is_ruled_out(call):
             return False
         try:
             self.tools.calls.arguments(tool, call)
@@ -110,12 +116,22 @@ class Loop:
             return False
         return True
 
+    def _is_ruled_out(self, call: Call) -> bool:
+        return rules_out(self.options.get("tool_choice"), call.name)
+
+    def _run(self, call: Call) -> Coroutine[Any, Any, Result]:
+        toolset = self.tools.toolset
+        if self._is_ruled_out(call):
+            refusal = "`tool_choice` rules it out. Answer without it."
+            return self.tools.calls.run(toolset.find(call.name), call, refusal=refusal)
+        return toolset.call(call)
+
     async def _run_calls(self, calls: Sequence[Call], messages: list[Json]) -> None:
         toolset, allowed = self.tools.toolset, calls[: self.max_calls]
         if len(allowed) == 1 or self.options.get("parallel_tool_calls") is False:
-            results = [await toolset.call(call) for call in allowed]
+            results = [await self._run(call) for call in allowed]
         else:
-            tasks = [asyncio.create_task(toolset.call(call)) for call in allowed]
+            tasks = [asyncio.create_task(self._run(call)) for call in allowed]
             try:
                 results = await asyncio.gather(*tasks)
             finally:
@@ -128,16 +144,3 @@ class Loop:
             max_chars = self.tools.calls.max_chars(toolset.find(call.name))
             content = result.for_model(max_chars, media=self.media)
             messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
-
-
-def _once_met(options: Json, calls: Sequence[Call]) -> Json:
-    """A forced `tool_choice` that stayed would never let the model answer."""
-    match options.get("tool_choice"):
-        case {"type": kind, "allowed_tools": dict(allowed)}:
-            relaxed = {"type": kind, "allowed_tools": allowed | {"mode": "auto"}}
-            return options | {"tool_choice": relaxed}
-        case {"function": {"name": name}} | {"custom": {"name": name}}:
-            met = any(call.name == name for call in calls)
-        case choice:
-            met = choice not in (None, "auto", "none")
-    return options | {"tool_choice": "auto"} if met else options

@@ -22,6 +22,7 @@ def calls_of(message: Json) -> list[Call]:
 
 
 def text_mark(text: str) -> str:
+    text = text if text.isascii() else "".join(text.split())
     return _digest(text.encode().translate(None, b" \t\r\n\f\v"))
 
 

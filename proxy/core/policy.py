@@ -1,12 +1,13 @@
 """What a key may do."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from connectors.json import Json
 from connectors.toolset import Tool
 from proxy.config.schema import MIB, KeySettings, Limits
 from proxy.core.errors import invalid
-from proxy.core.names import Globs
+from proxy.core.names import Globs, accepted_name
 
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens")
 # Chat Completions' own fields, less those that make the provider run a tool.
@@ -33,9 +34,20 @@ class Key:
         body = min(MIB, limits.max_body_bytes) if public else limits.max_body_bytes
         self.max_body_bytes = settings.max_body_bytes or body
         self._max_output_tokens = settings.max_output_tokens or (4096 if public else None)
-        self._gateways = Globs(["*"] if settings.gateways is None else settings.gateways)
-        self._allowed = Globs(["*"] if settings.allow_tools is None else settings.allow_tools)
-        self._denied = Globs(settings.deny_tools)
+        self._settings = settings
+
+    # Compiled at first use, since every change of the configuration builds every key anew.
+    @cached_property
+    def _gateways(self) -> Globs:
+        return Globs(["*"] if self._settings.gateways is None else self._settings.gateways)
+
+    @cached_property
+    def _allowed(self) -> Globs:
+        return Globs(["*"] if self._settings.allow_tools is None else self._settings.allow_tools)
+
+    @cached_property
+    def _denied(self) -> Globs:
+        return Globs(self._settings.deny_tools)
 
     @classmethod
     def local(cls, limits: Limits) -> "Key":
@@ -60,7 +72,8 @@ class Key:
         return self._allowed.match("*") and not is_denied
 
     def may_see_raw_tool(self, name: str) -> bool:
-        return self._allowed.match(name) and not self._denied.match(name)
+        names = (name, accepted_name(name))
+        return any(map(self._allowed.match, names)) and not any(map(self._denied.match, names))
 
     def check_fields(self, body: Json) -> None:
         """Refuse what a public key may not ask for."""

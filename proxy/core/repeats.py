@@ -1,6 +1,7 @@
 """Stops an SDK's automatic retry from running a side effect twice."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from hashlib import sha256
 
@@ -8,6 +9,9 @@ from proxy.core.errors import ProxyError
 from proxy.core.storage import Record, Records
 
 REMEMBERED_SECONDS = 30 * 60
+# No SDK gives up and retries sooner, so a quicker turn need not look for its own retry.
+_SOONEST_RETRY_SECONDS = 0.3
+_BY_FIRST_ATTEMPT, _BY_RETRY = b"started", b"retried"
 
 
 class RepeatGuard:
@@ -17,6 +21,7 @@ class RepeatGuard:
         self._may_be_repeat = may_be_repeat
         self._recording = asyncio.Lock()
         self._recorded = False
+        self._began = time.monotonic()
 
     @classmethod
     def of(
@@ -46,17 +51,28 @@ class RepeatGuard:
         async with self._recording:
             if self._recorded:
                 return
-            record = Record(self._name, b"started", REMEMBERED_SECONDS)
-            if not self._may_be_repeat:
-                await self._records.put(record)
-            elif not await self._records.add(record):
+            if not await self._claim():
                 raise _already_started()
             self._recorded = True
+
+    async def _claim(self) -> bool:
+        by = _BY_RETRY if self._may_be_repeat else _BY_FIRST_ATTEMPT
+        record = Record(self._name, by, REMEMBERED_SECONDS)
+        if self._may_be_repeat:
+            return await self._records.add(record)
+        # A load balancer may not pass a hang-up on, so a first attempt can be overtaken.
+        if time.monotonic() - self._began > _SOONEST_RETRY_SECONDS:
+            if await self._records.add(record):
+                return True
+            if await self._records.get(self._name) == _BY_RETRY:
+                return False
+        await self._records.put(record)
+        return True
 
 
 def _already_started() -> ProxyError:
     message = (
-        "An earlier attempt at this request has already run a tool, so it is not repeated. "
+        "Another attempt at this request has already run a tool, so it is not repeated. "
         "Check what that did, then send a new request."
     )
     return ProxyError(409, "turn_already_started", message)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from connectors.json import Json
 from connectors.model import cache_marker, text_of
-from connectors.toolset import Call
 from proxy.core.approvals import Approval, refuse_if_expired
 from proxy.core.errors import invalid
 from proxy.core.history import History
@@ -55,9 +54,12 @@ def restore(messages: list[Json], matches: dict[int, Match]) -> Restored:
             seen.append(message)
         else:
             seen.append(_cleaned(message))
-            if calls := calls_of(message):
-                refuse_if_expired(calls, messages, index)
-                held.update((call.id, call.name) for call in calls)
+            held.update((call.id, call.name) for call in calls_of(message))
+    last = next(
+        (i for i in reversed(range(len(messages))) if messages[i]["role"] == "assistant"), None
+    )
+    if last is not None and last not in matches:
+        refuse_if_expired(calls_of(messages[last]), last)
     return restored
 
 
@@ -110,10 +112,11 @@ def _last_calls(
     """The last step's calls and results in their first order, with the client's edits."""
     stored = {call["id"]: call for call in last.message.get("tool_calls") or ()}
     results = {result["tool_call_id"]: result for result in last.results}
+    hidden = {(own.id, own.name) for step in body.steps for own in calls_of(step.message)}
     theirs = set()
     for call in calls_of(sent):
         handed = body.handed.get(call.id)
-        if handed is None and _is_hidden(body, call):
+        if handed is None and (call.id, call.name) in hidden:
             continue
         if call.id not in answers:
             param = f"messages[{index}].tool_calls"
@@ -131,11 +134,6 @@ def _last_calls(
             stored[own_id] = stored.get(own_id, {}) | edit
     kept = [call for own_id, call in stored.items() if own_id in results]
     return kept, [results[call["id"]] for call in kept], theirs
-
-
-def _is_hidden(body: TurnBody, call: Call) -> bool:
-    hidden = (own for step in body.steps for own in calls_of(step.message))
-    return any((own.id, own.name) == (call.id, call.name) for own in hidden)
 
 
 def _cleaned(message: Json) -> Json:

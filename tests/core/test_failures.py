@@ -101,6 +101,20 @@ def test_only_a_true_repeat_is_refused(start, provider, shop, first, second, sta
     assert len(shop.ran) == (1 if status == 409 else 2)
 
 
+def test_a_first_attempt_that_its_retry_overtook_runs_nothing(start, provider, shop):
+    proxy = start(sources={"shop": shop.source("pay")})
+
+    async def slow(_):
+        await asyncio.sleep(0.35)
+        await asyncio.to_thread(proxy.post, headers=count(1))
+        return call("pay")
+
+    provider.will(slow, call("pay"), "Paid.")
+
+    assert proxy.post(headers=count(0)).json()["error"]["code"] == "turn_already_started"
+    assert shop.ran == ["pay"]
+
+
 def test_a_new_request_clears_the_record_of_its_body(start, provider, shop):
     proxy = start(sources={"shop": shop.source("pay")})
     provider.will(call("pay"), "Paid.")
@@ -133,7 +147,9 @@ def test_a_hang_up_cancels_what_is_running(start, provider, shop, stream, waitin
 
     async def hang_up():
         async with httpx.AsyncClient(timeout=60) as client:
-            request = asyncio.create_task(client.post(f"{proxy.url}/v1/chat/completions", json=body))
+            request = asyncio.create_task(
+                client.post(f"{proxy.url}/v1/chat/completions", json=body)
+            )
             await asyncio.to_thread(started.wait, 30)
             request.cancel()
 

@@ -165,6 +165,27 @@ def test_a_forced_choice_is_lifted_once_met(start, provider, shop, forced, then)
     assert [request["tool_choice"] for request in provider.requests] == [forced, then]
 
 
+@pytest.mark.parametrize("choice", ["none", allowed("auto")])
+@pytest.mark.parametrize("team", [{}, {"require_approval": ["pay"]}])
+def test_a_call_that_the_choice_rules_out_is_not_run(start, provider, shop, choice, team):
+    proxy = start(team, sources={"shop": shop.source("view", "pay")})
+    provider.will(call("pay"), "I cannot pay.")
+
+    reply = proxy.chat(tool_choice=choice)
+
+    assert reply.choices[0].message.content == "I cannot pay."
+    assert shop.ran == [] and "`tool_choice` rules it out" in provider.results[0]
+    assert [event["state"] for event in reply.servertools] == ["Failed"]
+
+
+def test_a_model_that_keeps_ignoring_none_is_stopped(start, provider, shop):
+    provider.otherwise = call("pay")
+
+    reply = start(sources={"shop": shop.source("pay")}).chat(tool_choice="none")
+
+    assert (reply.choices[0].finish_reason, len(provider.requests), shop.ran) == ("length", 2, [])
+
+
 @pytest.mark.parametrize(
     ("last", "text", "reason"),
     [("Enough.", "Enough.", "stop"), (call("view"), "", "length"), (failure(400), "", "length")],

@@ -85,13 +85,18 @@ OTHER_RAW = {"type": "function", "function": {"name": "raw", "description": "Ano
 @pytest.mark.parametrize(
     ("tools", "code", "mentions"),
     [
-        ([client_tool("view")], "tool_name_collision", ["source `shop`", "request", "exclude_tools"]),
+        (
+            [client_tool("view")],
+            "tool_name_collision",
+            ["source `shop`", "request", "exclude_tools"],
+        ),
         ([{"type": "custom", "custom": {"name": "view"}}], "tool_name_collision", ["`shop`"]),
         ([client_tool("a.b")], "tool_name_collision", ["`a_b`", "`a.b`"]),
         ([OTHER_RAW], "tool_name_collision", ["parameters.tools", "request"]),
         ([client_tool("x"), client_tool("x")], "tool_name_collision", ["`x`"]),
         ([client_tool("shell")], "reserved_tool_name", ["`shell`", "reserved_names"]),
         ([client_tool("read_skill")], "reserved_tool_name", ["`read_skill`"]),
+        ([client_tool("read.skill")], "reserved_tool_name", ["`read_skill`"]),
     ],
 )
 def test_a_request_tool_with_a_taken_name_is_refused(start, provider, shop, tools, code, mentions):
@@ -166,6 +171,19 @@ def test_a_tool_never_changes_owner_across_lists_and_restarts(start, listed):
     second["names"] = ["b"]
     wait_for(lambda: "b" in owners(proxy))
     assert "find" not in owners(proxy)
+
+
+def test_lists_are_judged_as_they_come_without_any_request(start, listed, caplog):
+    (first, one), (_, two) = listed(["a"]), listed(["find", "b"])
+    sources = {"one": one, "two": two, "twin": two}
+    gateways = {"team": {"sources": ["one", "two"]}, "broken": {"sources": ["*"]}}
+    proxy = start(sources=sources, gateways=gateways)
+    wait_for(lambda: "Gateway `broken` is stopped. Tool `b`" in caplog.text)
+
+    first["names"] = ["a", "find"]
+
+    wait_for(lambda: "Gateway `team` withholds a new tool. Tool `find`" in caplog.text)
+    assert owners(proxy) == {"a": "one", "b": "two", "find": "two"}
 
 
 def test_a_source_that_goes_down_keeps_its_last_known_tools_across_a_restart(start, listed):

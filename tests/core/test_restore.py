@@ -58,6 +58,7 @@ def test_an_echoed_message_brings_back_its_steps_and_its_token(proxy, provider, 
     "echo",
     [
         said("Looking. Shipped.\n"),
+        said("Looking.\u00a0Shipped."),
         said([{"type": "text", "text": "Looking.\n\n"}, {"type": "text", "text": "Shipped."}]),
         said("Looking.\n\nShipped.") | {"refusal": None, "audio": None, "tool_calls": None},
     ],

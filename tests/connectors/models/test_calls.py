@@ -104,6 +104,22 @@ STREAMS = {
         [tc("f", "", index=0, id="a"), tc("f", X, index=1, id="a")],
         [("a", "f", X)],
     ),
+    "the sum so far in every fragment": (
+        [tc("f", index=0, id="a"), *(tc(None, X[:end], index=0) for end in (1, 4, 6, 7, 7))],
+        [("a", "f", X)],
+    ),
+    "sums with the name, and no index": (
+        [tc("f", '{"x', id="a"), tc("f", X, id="a"), tc("g", "{", id="b"), tc("g", Y, id="b")],
+        [("a", "f", X), ("b", "g", Y)],
+    ),
+    "pieces that only look like sums": (
+        [tc("f", '{"x":', index=0, id="a"), tc(None, X + "}", index=0)],
+        [("a", "f", '{"x":{"x":1}}')],
+    ),
+    "pieces that stop looking like sums": (
+        [tc("f", '{"x":', index=0, id="a"), tc(None, X, index=0), tc(None, "}", index=0)],
+        [("a", "f", '{"x":{"x":1}}')],
+    ),
     "an empty fragment": ([tc("f", X, index=0, id="a"), tc("", "", index=1)], [("a", "f", X)]),
     "empty arguments": ([tc("f", "", index=0, id="a")], [("a", "f", "{}")]),
     "null for arguments": ([tc("f", "null", index=0, id="a")], [("a", "f", "{}")]),
@@ -145,7 +161,7 @@ def test_each_call_of_a_whole_reply_stands_alone(start, provider, stream):
     assert_calls(message.model_dump()["tool_calls"], [(MINTED, "f", "{}"), (MINTED, "f", X)])
 
 
-@pytest.mark.parametrize("arguments", ['{"x": "cut of', X + Y, "[1]", "{'x': 1}", '"text"'])
+@pytest.mark.parametrize("arguments", ['{"x": "cut of', X + Y, X + X, "[1]", "{'x': 1}", '"text"'])
 def test_bad_arguments_do_not_run_and_are_not_replayed(start, provider, shop, stream, arguments):
     provider.will(call("f", arguments), "Sorry.")
     start(sources={"shop": shop.source("f")}).chat(stream=stream)

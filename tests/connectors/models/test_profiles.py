@@ -1,19 +1,22 @@
 """What each provider is sent."""
 
+import asyncio
 import json
 import os
 import re
+import threading
 from pathlib import Path
 
 import jsonschema_rs
 import pytest
 from pydantic import ValidationError
+from starlette.responses import StreamingResponse
 
 from connectors.models.profiles import PROFILES, Profile
 from connectors.models.settings import ProviderSettings
 from fakes.provider import call, failure, step
 from fakes.running import client_tool, tool_result, user
-from fakes.streams import DONE, delta, sse, tc
+from fakes.streams import DONE, delta, framed, sse, tc
 
 SIGNED = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
 FORCED = {"type": "function", "function": {"name": "g"}}
@@ -106,14 +109,78 @@ def test_state_that_a_client_drops_is_restored_without_server_tools(start, provi
     assert provider.messages[1] == original
 
 
-def test_state_that_follows_a_streamed_call_is_restored(start_with, provider):
+@pytest.mark.parametrize(("profile", "held"), [("openrouter", 0), ("generic", 30)])
+def test_state_that_follows_a_streamed_call_is_restored(
+    start_with, provider, monkeypatch, profile, held
+):
+    monkeypatch.setattr("connectors.models.chat.late_state._HELD_SECONDS", held)
     details = [{"type": "reasoning.encrypted", "data": "c2ln"}]
     chunks = [tc("mine", "{}", index=0, id="a"), delta("tool_calls", reasoning_details=details)]
     provider.will(sse(*chunks, DONE, pause=0.05), "Done.")
-    proxy = start_with(profile="openrouter")
+    proxy = start_with(profile=profile)
     [mine] = proxy.chat(stream=True, tools=[client_tool("mine")]).choices[0].message.tool_calls
     proxy.chat([user("Hello"), step(call("mine", id=mine.id)), tool_result(mine.id, "ok")])
     assert provider.messages[1] == step(call("mine", id="a"), reasoning_details=details)
+
+
+def test_a_long_call_is_relayed_while_it_is_being_written(start, provider):
+    seen = threading.Event()
+
+    async def writing():
+        yield framed(tc("mine", '{"x"', index=0, id="a"))
+        await asyncio.to_thread(seen.wait, 30)
+        for chunk in (tc(None, ":", index=0), tc(None, "1}", index=0), delta("tool_calls"), DONE):
+            yield framed(chunk)
+
+    provider.will(StreamingResponse(writing(), media_type="text/event-stream"))
+    request = {"model": "team", "messages": [user("Hello")], "tools": [client_tool("mine")]}
+    pieces = []
+    with start().openai() as client:
+        for chunk in client.chat.completions.create(**request, stream=True):
+            for piece in chunk.choices[0].delta.tool_calls or ():
+                pieces.append(piece)
+                seen.set()
+
+    assert (pieces[0].id, pieces[0].function.arguments) == ("a", '{"x"')
+    assert "".join(piece.function.arguments for piece in pieces) == '{"x":1}'
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        failure(400, "JSON schema conversion failed:\nPattern must start with '^'"),
+        failure(400, "The provided JSON schema contains features not supported by xgrammar."),
+        failure(500, "Failed to parse grammar"),
+    ],
+)
+def test_a_server_that_cannot_compile_a_schema_gets_a_plainer_one(
+    start, provider, shop, stream, refusal
+):
+    schema = {"type": "object", "properties": {"id": {"type": "string", "pattern": "[0-9]+"}}}
+    proxy = start(sources={"shop": shop.source("f", schema=schema)})
+    provider.will(refusal, call("f", {"id": "x"}), "Sorry.")
+
+    assert proxy.chat(stream=stream).choices[0].message.content == "Sorry."
+    assert ["pattern" in str(sent["tools"]) for sent in provider.requests] == [True, False, False]
+    assert shop.ran == []
+
+
+def test_a_refusal_that_plainer_schemas_do_not_cure_is_relayed(start, provider, shop):
+    provider.otherwise = failure(400, "Failed to parse grammar")
+
+    assert start(sources={"shop": shop.source("f")}).post().status_code == 400
+    assert len(provider.requests) == 2
+
+
+def test_llama_cpp_is_known_by_its_server_header(start, provider, serve):
+    url = serve(provider.app, headers=[("server", "llama.cpp")]).url
+    proxy = start(providers={"fake": {"base_url": url}})
+    provider.otherwise = "Hi."
+
+    proxy.chat()
+    proxy.chat(tools=[client_tool("f"), client_tool("g")], tool_choice=FORCED)
+
+    assert (provider.tool_names, provider.requests[-1]["tool_choice"]) == (["g"], "required")
 
 
 STATE = {"reasoning_content": "a", "reasoning": "b", "reasoning_details": [{"type": "c"}]}

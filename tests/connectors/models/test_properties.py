@@ -9,7 +9,7 @@ import pytest
 
 from connectors.json import encode
 from connectors.model import CallDelta, Delta, ProviderError
-from connectors.models.chat_reply import ChatReply
+from connectors.models.chat.reply import ChatReply
 from connectors.models.errors import Failures
 from connectors.models.settings import ProviderSettings
 from connectors.sse import EventReader

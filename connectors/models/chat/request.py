@@ -4,17 +4,15 @@ from msgspec import Raw
 
 from connectors.json import encode
 from connectors.model import Prompt
-from connectors.models.chat_history import shape_history
+from connectors.models.chat.history import shape_history
 from connectors.models.crossing import for_chat
 from connectors.models.definitions import encoded_tools, named_choice, renderer
-from connectors.models.profiles import apply_profile
-from connectors.models.settings import ProviderSettings
+from connectors.models.profiles import Profile, apply_profile
 
 
-def chat_request(model: str, prompt: Prompt, settings: ProviderSettings) -> bytes:
-    profile = settings.resolved_profile
+def chat_request(model: str, prompt: Prompt, profile: Profile, *, media: bool) -> bytes:
     prompt = for_chat(prompt, profile)
-    messages = shape_history(prompt.messages, profile, media=settings.media)
+    messages = shape_history(prompt.messages, profile, media=media)
     body = {"model": model, "messages": messages, **prompt.options}
     if prompt.stream:
         body["stream"], body["stream_options"] = True, {"include_usage": True}

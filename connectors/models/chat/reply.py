@@ -7,7 +7,7 @@ import msgspec
 from connectors.http import TooLargeError
 from connectors.json import Json, decode, encode
 from connectors.model import ModelEvent, Step
-from connectors.models.chat_choice import Choice
+from connectors.models.chat.choice import Choice
 from connectors.models.errors import Failures
 
 _ENVELOPE = frozenset(("id", "object", "created", "model", "choices", "usage", "obfuscation"))
