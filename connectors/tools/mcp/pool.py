@@ -118,9 +118,10 @@ class Pool:
         self.remove(seat)
 
     def _sweep(self) -> None:
-        """The connection that belongs to nobody stays, to hear of changes."""
+        """The spare stays to hear of changes, unless an owner's can."""
         cutoff = time.monotonic() - self._idle_timeout
+        any_owned = any(owner and not forwarded for forwarded, owner in self._seats)
         for seat in list(self._seats.values()):
-            if (seat.forwarded or seat.owner) and seat.last_used < cutoff and not seat.is_busy:
+            if (seat.forwarded or any_owned) and seat.last_used < cutoff and not seat.is_busy:
                 self._close(seat)
         self._sweeper = asyncio.get_running_loop().call_later(self._idle_timeout / 4, self._sweep)

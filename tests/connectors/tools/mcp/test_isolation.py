@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fakes.provider import call
-from fakes.rogue import HANDSHAKE
+from fakes.rogue import HANDSHAKE, tool
 from fakes.serving import wait_for
 from fakes.workshop import Workshop
 
@@ -115,3 +115,14 @@ def test_idle_sessions_are_closed(start, rogue, use):
     }
     wait_for(lambda: not server.sessions & used)
     assert use(proxy, "say", key=A) == "ok"
+
+
+def test_a_spare_is_closed_while_an_owned_session_can_list(start, rogue, use, listed):
+    server = rogue(HANDSHAKE)
+    source = {"url": server.url, "idle_timeout": 2, "cache_duration": 0.1}
+    proxy = start(sources={"odd": source})
+    use(proxy, "say")
+    server.pages = lambda _: {"tools": [tool("say")]}  # A spare confirms that this is for everyone.
+    wait_for(lambda: use(proxy, "say") == "ok" and server.count("initialize") > 1)
+    wait_for(lambda: use(proxy, "say") == "ok" and len(server.sessions) == 1)
+    assert listed(proxy) == ["say"]
