@@ -1,6 +1,6 @@
 """Serves all-MiniLM-L6-v2 as an embeddings provider on loopback, for `tool_search.py`.
 
-pip install onnxruntime tokenizers huggingface_hub
+pip install onnxruntime 'tokenizers<0.23' huggingface_hub
 python benchmarks/quality/minilm.py PORT
 """
 
@@ -15,9 +15,11 @@ from tokenizers import Tokenizer
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 
-session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"))
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
 tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-tokenizer.padding = None
+tokenizer.no_padding()
 
 
 def embed(text: str) -> list[float]:

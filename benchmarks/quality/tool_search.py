@@ -52,6 +52,7 @@ def main(
     )
     # A search that fell back to words alone would spoil the figure.
     ranking.log.addFilter(lambda warning: sys.exit(warning.getMessage()))
+    ranking.EMBEDDING_SECONDS = 600
     asyncio.run(measure(tools, decode(tasks.read_bytes()), base_url, model))
 
 

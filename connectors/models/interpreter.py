@@ -33,7 +33,7 @@ class Interpreter:
         if mode != "none" and (tools := _choosable(prompt, named)):
             forced = mode == "required"
             has_results = prompt.messages[-1]["role"] == "tool"
-            question = wording.question(messages, tools.values(), forced, has_results)
+            question = wording.question(messages, tools, forced, has_results)
             call, usage = await self._choose(question, options, tools, forced)
             if call:
                 message = {"role": "assistant", "content": None, "tool_calls": [call.as_chat()]}

@@ -1,6 +1,5 @@
 """What the interpreter says to a model: tools, calls and results, all as plain text."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from connectors.json import Json, dumps
@@ -8,6 +7,8 @@ from connectors.model import text_of
 from connectors.toolset import Call
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+_PLAIN_KEYWORDS = frozenset({"type", "required", "additionalProperties", "title", "$schema"})
+_MAX_REMINDED = 20
 _CALL = '{"tool": "NAME", "arguments": {...}}'
 _NULL = '{"tool": null}'
 
@@ -37,17 +38,22 @@ def without_calls(messages: list[Json]) -> list[Json]:
 
 
 def question(
-    messages: list[Json], tools: Iterable[Json], forced: bool, has_results: bool
+    messages: list[Json], tools: dict[str, Json], forced: bool, has_results: bool
 ) -> list[Json]:
     """The conversation, with the tools before it and the request for a choice after it."""
-    listing = "\n".join(map(_describe, tools))
-    briefing = f"You choose the next tool to call, if one is needed. The tools:\n{listing}"
+    listing = "\n".join(map(_describe, tools.values()))
+    briefing = (
+        f"You have access to these tools:\n{listing}\n\n"
+        f"You do not answer yet. You choose the next tool to call, by writing {_CALL}."
+    )
     first, *rest = messages or [{"role": "user", "content": ""}]
     if first["role"] in ("system", "developer"):
         asked = [first | {"content": _joined(first.get("content"), briefing)}, *rest]
     else:
         asked = [{"role": "system", "content": briefing}, first, *rest]
-    _join(asked, {"role": "user", "content": _request(forced, has_results)})
+    # A small model attends most to what it read last.
+    reminder = f"Your tools: {', '.join(tools)}. " if len(tools) <= _MAX_REMINDED else ""
+    _join(asked, {"role": "user", "content": f"{reminder}{_request(forced, has_results)}"})
     return asked
 
 
@@ -76,7 +82,29 @@ def _request(forced: bool, has_results: bool) -> str:
 def _describe(tool: Json) -> str:
     spec = tool[tool["type"]]
     schema = _FREE_TEXT if tool["type"] == "custom" else spec.get("parameters") or {}
-    return f"- {spec['name']}: {spec.get('description') or ''}\n  arguments: {dumps(schema)}"
+    line = f"- {spec['name']}: {spec.get('description') or ''}"
+    return f"{line}\n  arguments: {_outline(schema)}"
+
+
+def _outline(schema: object) -> str:
+    """A plain schema is written in the shape of its arguments, or small models would copy it."""
+    match schema:
+        case {"properties": dict(properties), **rest} if rest.keys() <= _PLAIN_KEYWORDS:
+            required = rest.get("required")
+            needed = required if isinstance(required, list) else []
+            fields = (
+                f"{dumps(name)}: {_hint(inner)}{'' if name in needed else ' (optional)'}"
+                for name, inner in properties.items()
+            )
+            return f"{{{', '.join(fields)}}}"
+    return dumps(schema)
+
+
+def _hint(schema: object) -> str:
+    match schema:
+        case {"type": str(kind), **rest} if rest.keys() <= {"description", "title"}:
+            return f"<{kind}: {rest['description']}>" if rest.get("description") else f"<{kind}>"
+    return f"<a value of the schema {dumps(schema)}>"
 
 
 def _join(messages: list[Json], message: Json) -> None:
