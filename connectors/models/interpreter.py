@@ -1,13 +1,14 @@
 """`react.v1.selfcall`: tool calls for a model that has none, by asking it which tool it wants."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 
 from connectors.json import Json, dumps
 from connectors.model import Delta, Model, ModelEvent, Prompt, ProviderError, Step, add_usage
 from connectors.models import interpreter_prompt as wording
-from connectors.models.definitions import named_choice
+from connectors.models.definitions import named_choice, tool_name
 from connectors.models.ids import new_call_id
 from connectors.models.interpreter_choice import Choice, read_choice
 from connectors.toolset import Call, Catalog
@@ -34,7 +35,9 @@ class Interpreter:
             forced = mode == "required"
             has_results = prompt.messages[-1]["role"] == "tool"
             question = wording.question(messages, tools, forced, has_results)
-            call, usage = await self._choose(question, options, tools, forced)
+            custom = [tool_name(tool) for tool in prompt.client_tools if tool["type"] == "custom"]
+            as_call = partial(_as_call, tools=tools, custom=custom, forced=forced)
+            call, usage = await self._choose(question, options, as_call, forced)
             if call:
                 message = {"role": "assistant", "content": None, "tool_calls": [call.as_chat()]}
                 yield Step(message, "", [call], "tool_calls", usage)
@@ -51,7 +54,11 @@ class Interpreter:
                     yield replace(event, message=message, calls=(), usage=usage)
 
     async def _choose(
-        self, messages: list[Json], options: Json, tools: dict[str, Json], forced: bool
+        self,
+        messages: list[Json],
+        options: Json,
+        as_call: Callable[[Choice | None], Call | None],
+        forced: bool,
     ) -> tuple[Call | None, Json | None]:
         """The call, if any, and the tokens that it took. A bad choice gets one correction."""
         options = {k: v for k, v in options.items() if k not in _ANSWER_OPTIONS}
@@ -63,24 +70,26 @@ class Interpreter:
             # Some servers turn text that looks like a call into one, even with no tools sent.
             text = step.text if not step.calls else wording.as_choice(step.calls[0])
             try:
-                return _as_call(read_choice(text), tools, forced), usage
+                return as_call(read_choice(text)), usage
             except ValueError as fault:
                 messages = [*messages, *wording.correction(text, str(fault), forced)]
         return None, usage
 
 
-def _choosable(prompt: Prompt, named: set[str | None] | None) -> dict[str, Json]:
-    """The chat definitions by name: those that `tool_choice` names, or else all."""
-    tools = {tool.name: tool.as_chat() for tool in prompt.server_tools}
+def _choosable(prompt: Prompt, named: set[str | None] | None) -> dict[str, str]:
+    """Each tool's description by name: those that `tool_choice` names, or else all."""
+    tools = dict(wording.describe_all(prompt.server_tools))
     for tool in prompt.client_tools:
         if tool["type"] not in ("function", "custom"):
             message = f"`react.v1.selfcall` cannot offer a `{tool['type']:.100}` tool. Remove it."
             raise ProviderError(400, message, code="tools_not_supported", param="tools")
-        tools[tool[tool["type"]]["name"]] = tool
+        tools[tool[tool["type"]]["name"]] = wording.describe(tool)
     return {name: tool for name, tool in tools.items() if named is None or name in named}
 
 
-def _as_call(choice: Choice | None, tools: dict[str, Json], forced: bool) -> Call | None:
+def _as_call(
+    choice: Choice | None, tools: Collection[str], custom: Collection[object], forced: bool
+) -> Call | None:
     """Raises `ValueError`, with a message for the model."""
     if choice is None:
         if forced:
@@ -88,7 +97,7 @@ def _as_call(choice: Choice | None, tools: dict[str, Json], forced: bool) -> Cal
         return None
     if choice.tool not in tools:
         raise ValueError(f"There is no tool `{choice.tool:.100}`. The tools: {', '.join(tools)}.")
-    if tools[choice.tool]["type"] == "custom":
+    if choice.tool in custom:
         if not isinstance(text := choice.arguments.get("input"), str):
             raise ValueError(f"`{choice.tool}` takes its text as the argument `input`.")
         return Call(new_call_id(), choice.tool, text, "custom")

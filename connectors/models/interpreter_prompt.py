@@ -1,10 +1,12 @@
 """What the interpreter says to a model: tools, calls and results, all as plain text."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from connectors.json import Json, dumps
 from connectors.model import text_of
-from connectors.toolset import Call
+from connectors.toolset import Call, Catalog
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 _PLAIN_KEYWORDS = frozenset({"type", "required", "additionalProperties", "title", "$schema"})
@@ -38,10 +40,10 @@ def without_calls(messages: list[Json]) -> list[Json]:
 
 
 def question(
-    messages: list[Json], tools: dict[str, Json], forced: bool, has_results: bool
+    messages: list[Json], tools: Mapping[str, str], forced: bool, has_results: bool
 ) -> list[Json]:
-    """The conversation, with the tools before it and the request for a choice after it."""
-    listing = "\n".join(map(_describe, tools.values()))
+    """The conversation, after the tools' descriptions and before the request for a choice."""
+    listing = "\n".join(tools.values())
     briefing = (
         f"You have access to these tools:\n{listing}\n\n"
         f"You do not answer yet. You choose the next tool to call, by writing {_CALL}."
@@ -79,7 +81,12 @@ def _request(forced: bool, has_results: bool) -> str:
     return f"Reply with one JSON object only. To call a tool: {_CALL}. If none is needed: {_NULL}"
 
 
-def _describe(tool: Json) -> str:
+@lru_cache(64)
+def describe_all(catalog: Catalog) -> Mapping[str, str]:
+    return {tool.name: describe(tool.as_chat()) for tool in catalog}
+
+
+def describe(tool: Json) -> str:
     spec = tool[tool["type"]]
     schema = _FREE_TEXT if tool["type"] == "custom" else spec.get("parameters") or {}
     line = f"- {spec['name']}: {spec.get('description') or ''}"

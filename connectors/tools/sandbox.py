@@ -14,7 +14,6 @@ from contextlib import suppress
 from connectors.json import Json, decode, encode
 from connectors.source import SourceError
 
-MAX_CHILDREN = 32
 IDLE_SECONDS = 60
 _START_SECONDS = 30
 _MAX_MESSAGE_BYTES = 256 * 1024 * 1024
@@ -48,10 +47,10 @@ class _Child:
 class Sandbox:
     """Runs jobs, one at a time in each child. Children start on demand and are used again."""
 
-    def __init__(self, module: str) -> None:
+    def __init__(self, module: str, max_children: int = 8) -> None:
         self._module = module
         self._idle: list[_Child] = []
-        self._slots = asyncio.Semaphore(MAX_CHILDREN)
+        self._slots = asyncio.Semaphore(max_children)
         self._reaper: asyncio.Task[None] | None = None
 
     async def run(self, job: Json, seconds: float, answer: Answerer | None = None) -> Json:

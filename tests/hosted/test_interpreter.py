@@ -57,6 +57,23 @@ def test_a_choice_becomes_a_client_side_call(proxy, provider, stream, excluded):
     assert provider.messages[0]["content"][-1]["text"] == "on screen"
 
 
+def test_schemas_are_told_briefly_and_lose_nothing(proxy, provider):
+    fields = {"city": {"type": "string", "description": "Where."}, "unit": {"enum": ["c", "f"]}}
+    plain = {"type": "object", "properties": fields, "required": ["city"]}
+    referring = {"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"type": "null"}}}
+    specs = [{"name": "plain", "parameters": plain}, {"name": "other", "parameters": referring}]
+    provider.will(NULL, "Hi.")
+
+    proxy.chat(tools=[{"type": "function", "function": spec} for spec in specs])
+
+    briefing = provider.requests[0]["messages"][0]["content"]
+    assert (
+        '{"city": <string: Where.>, "unit": <a value of the schema {"enum":["c","f"]}> (optional)}'
+        in briefing
+    )
+    assert json.dumps(referring, separators=(",", ":")) in briefing
+
+
 def test_hidden_steps_are_restored_as_text(proxy, provider):
     provider.will(choose("view"), NULL, "Seen.", NULL, "Yes.")
 

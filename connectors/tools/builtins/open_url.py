@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import aiohttp
 from yarl import URL
 
-from connectors.http import Http, HttpError, Reply, TooLargeError
+from connectors.http import Http, HttpError, TooLargeError
 from connectors.json import Json
 from connectors.result import Result
 from connectors.source import Caller, SourceError
@@ -63,7 +63,13 @@ async def _fetch(http: Http, guard: AddressGuard, url: URL) -> tuple[str, str, s
             raise SourceError(f"this is `{kind:.100}`, and only text can be read.")
         if (response.content_length or 0) > MAX_BYTES:
             raise TooLargeError(MAX_BYTES)
-        return str(response.url.with_user(None)), kind, await Reply(response, MAX_BYTES).text()
+        body = bytearray()
+        async for chunk in response.content.iter_any():
+            body += chunk
+            if len(body) > MAX_BYTES:
+                raise TooLargeError(MAX_BYTES)
+        text = body.decode(response.charset or "utf-8-sig", "replace")
+        return str(response.url.with_user(None)), kind, text
 
 
 def _reason(error: Exception, guard: AddressGuard) -> str:

@@ -35,7 +35,8 @@ class Shell:
     def __init__(self, settings: ShellSettings, max_calls: int) -> None:
         self.settings = settings
         self.max_calls = max_calls
-        self.sandbox = Sandbox("connectors.tools.shell.child")
+        # A command keeps its child while it waits for tools, so it needs more than other work.
+        self.sandbox = Sandbox("connectors.tools.shell.child", max_children=32)
 
     def lay_out(
         self, catalog: Catalog, moves: Callable[[Tool], bool], skills: Mapping[str, str]
