@@ -1,6 +1,9 @@
 """Spans, as a collector receives them over OTLP."""
 
+import asyncio
+
 import pytest
+from mcp import Client
 from mcp.server.mcpserver import Context
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from starlette.applications import Starlette
@@ -100,6 +103,27 @@ def test_each_call_takes_its_own_span_to_an_mcp_server(collector, start, serve, 
     calls = [span for span in collector.spans_of(proxy) if span.name == "execute_tool note"]
     assert sorted(parents) == sorted(f"00-{TRACE}-{span.span_id.hex()}-01" for span in calls)
     assert len(calls) == 2
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_a_call_through_mcp_continues_the_trace_in_its_meta(collector, start, serve, era):
+    workshop = Workshop(era)
+
+    @workshop.server.tool()
+    def note(context: Context) -> str:
+        return context.request_context.meta["traceparent"]
+
+    proxy = start(sources={"workshop": {"url": f"{serve(workshop.app).url}/mcp"}})
+
+    async def use():
+        async with Client(f"{proxy.url}/mcp/team") as client:
+            return await client.call_tool("note", {}, meta=traced())
+
+    passed_on = asyncio.run(use()).content[0].text
+
+    (span,) = collector.spans_of(proxy)
+    assert (span.trace_id.hex(), span.parent_span_id.hex()) == (TRACE, CLIENT_SPAN)
+    assert passed_on == f"00-{TRACE}-{span.span_id.hex()}-01"
 
 
 def test_the_standard_variables_apply(collector, start, provider, monkeypatch):
