@@ -108,6 +108,8 @@ class ProviderError(Exception):
         self.param = param
         self.retryable = retryable
         self.retry_after = retry_after
+        #: False where the client's own retry may help, since the proxy has made none.
+        self.is_final = True
 
 
 class Model(Protocol):

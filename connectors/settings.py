@@ -56,6 +56,12 @@ def _trimmed(value: object) -> object:
     return value.strip() if isinstance(value, str) else value
 
 
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):  # It would be read as 1 or 0.
+        raise ValueError("expected a number")
+    return value
+
+
 def _http_url(url: str) -> str:
     try:
         parts = urlsplit(url)
@@ -86,8 +92,8 @@ SecretText = Annotated[SecretStr, BeforeValidator(_as_text)]
 Secret = Annotated[SecretStr, BeforeValidator(_trimmed), AfterValidator(_one_line)]
 HeaderName = Annotated[Word, AfterValidator(_header_name)]
 Headers = dict[HeaderName, Secret]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
 
 
 def revealed(secrets: dict[str, SecretStr]) -> dict[str, str]:

@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
-from typing import Protocol
+from typing import Protocol, Self
 
 from connectors.json import Json
 from proxy.api.endpoint import explain
 from proxy.api.exchange import Exchange, HungUp
 from proxy.core.errors import ProxyError
-from proxy.core.events import Event, Finished
+from proxy.core.events import Event, Finished, ServerCall
 from proxy.core.tools import Narrowing
 from proxy.core.turn import Arrival, Turn, begin_turn
 
@@ -55,15 +55,22 @@ async def open_turn(
     return turn
 
 
-async def deliver(exchange: Exchange, turn: Turn, rendering: Rendering, before_end: Callable[[Finished], Awaitable[None]] | None = None) -> None:
+async def deliver(
+    exchange: Exchange,
+    turn: Turn,
+    rendering: Rendering,
+    before_end: Callable[[Finished], Awaitable[None]] | None = None,
+) -> None:
     stream = None
     if turn.loop.stream:
         # The opening is asked for now, since a rendering may number its events as it makes them.
         stream = Stream(exchange, rendering.opening(), rendering.keep_alive)
     try:
-        with Watch(exchange, stream):
+        with Watch(exchange, stream) as watch:
             async with aclosing(turn.run()) as events:
                 async for event in events:
+                    if isinstance(event, ServerCall):
+                        watch.start()  # A client that has left may be running its retry by now.
                     if isinstance(event, Finished):
                         finished = event
                     elif stream and (data := rendering.event(event)):
@@ -114,19 +121,22 @@ class Watch:
         self._exchange = exchange
         self._stream = stream
         self._has_left = False
+        self._watching: asyncio.Task[None] | None = None
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         self._turn: asyncio.Task[object] = asyncio.current_task()  # type: ignore[assignment]
-        timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._start)
-        self._stop: Callable[[], object] = timer.cancel
+        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self.start)
+        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._stop()
+        self._timer.cancel()
+        if self._watching:
+            self._watching.cancel()
         if self._has_left and self._turn.uncancel() == 0:
             raise HungUp from None
 
-    def _start(self) -> None:
-        self._stop = asyncio.create_task(self._watch()).cancel
+    def start(self) -> None:
+        self._watching = self._watching or asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
         stream = self._stream

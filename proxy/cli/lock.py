@@ -27,8 +27,8 @@ async def run_lock(config: Config) -> int:
             terminal.problem("Nothing was written.")
             return 1
     write_lock(config, lock)
-    count = sum(map(len, lock.values()))
-    done = f"Locked {count} tools of {len(lock)} sources in {lock_path(config)}."
+    tools = terminal.count(sum(map(len, lock.values())), "tool")
+    done = f"Locked {tools} of {terminal.count(len(lock), 'source')} in {lock_path(config)}."
     terminal.out.print(terminal.plain(done), soft_wrap=True)
     return 0
 

@@ -22,6 +22,10 @@ def brief(value: str, width: int = 100) -> str:
     return line if len(line) <= width else f"{line[: width - 1]}…"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def table(title: str, columns: list[str], rows: list[list[object]]) -> None:
     grid = Table(title=plain(title, "bold"), title_justify="left", box=None, header_style="dim")
     for column in columns:

@@ -10,7 +10,7 @@ from proxy.core.errors import invalid
 from proxy.core.gateway import APPROVAL_TOOL
 from proxy.core.ids import turn_id_in
 from proxy.core.once import once
-from proxy.core.storage import Record, Records, Scope
+from proxy.core.storage import Record, Records, StoredTurn
 from proxy.core.tools import ServerTools
 
 DECLINED = "The user declined this call, so it was not run."
@@ -26,6 +26,8 @@ class Approval:
     source: str
     #: The tool message with the client's answer. Settling puts the outcome in its place.
     message: Json
+    #: The turn that asked. Its record must be forgotten with it and no sooner.
+    turn: StoredTurn
 
 
 def as_approval_request(call: Call, minted_id: str) -> Call:
@@ -40,28 +42,21 @@ def refuse_if_expired(calls: list[Call], index: int) -> None:
         raise invalid(f"messages[{index}].tool_calls", message, "approval_expired")
 
 
-@dataclass(slots=True)
-class Approvals:
-    records: Records
-    tools: ServerTools
-    scope: Scope
-    conversation: str
-    turn_ttl: float
+async def settle(approval: Approval, tools: ServerTools, records: Records, turn_ttl: float) -> None:
+    turn, ttl = approval.turn, 2 * turn_ttl + 60
+    place = Record(f"approval/{approval.id}", b"", ttl, turn.scope, turn.conversation)
+    decide = partial(_decide, approval, tools)
+    approval.message["content"] = await once(records, place, decide, UNKNOWN)
 
-    async def settle(self, approval: Approval) -> None:
-        name, ttl = f"approval/{approval.id}", 2 * self.turn_ttl + 60
-        place = Record(name, b"", ttl, self.scope, self.conversation)
-        decide = partial(self._decide, approval)
-        approval.message["content"] = await once(self.records, place, decide, UNKNOWN)
 
-    async def _decide(self, approval: Approval) -> str:
-        answer = text_of(approval.message.get("content")).strip()
-        if answer.startswith("decline:"):
-            return f"{DECLINED} Their reason:{answer.removeprefix('decline:')}"
-        if answer != "approve":
-            return DECLINED
-        tool = self.tools.toolset.find(approval.call.name)
-        if tool and tool.source != approval.source:
-            tool = None
-        result = await self.tools.calls.run(tool, approval.call, approved=True)
-        return str(result.for_model(self.tools.calls.max_chars(tool)))
+async def _decide(approval: Approval, tools: ServerTools) -> str:
+    answer = text_of(approval.message.get("content")).strip()
+    if answer.startswith("decline:"):
+        return f"{DECLINED} Their reason:{answer.removeprefix('decline:')}"
+    if answer != "approve":
+        return DECLINED
+    tool = tools.toolset.find(approval.call.name)
+    if tool and tool.source != approval.source:
+        tool = None
+    result = await tools.calls.run(tool, approval.call, approved=True)
+    return str(result.for_model(tools.calls.max_chars(tool)))

@@ -29,10 +29,13 @@ def invalid(param: str | None, message: str, code: str = "invalid_request") -> P
 
 def as_proxy_error(error: ProxyError | ProviderError | StoreError) -> ProxyError:
     if isinstance(error, ProviderError):
-        # Whatever could be retried has been, so the client's own retries would only multiply.
-        code = error.code or "provider_error"
         return ProxyError(
-            error.status, code, str(error), param=error.param, retry_after=error.retry_after
+            error.status,
+            error.code or "provider_error",
+            str(error),
+            param=error.param,
+            retry_may_help=not error.is_final,
+            retry_after=error.retry_after,
         )
     if isinstance(error, StoreError):
         # Its own message names a path or a host, and the store has logged it.

@@ -28,7 +28,7 @@ class Failover:
     history: History
 
     async def step(self, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
-        retries, has_shed = 0, False
+        retries, has_shed, has_retried = 0, False, False
         while True:
             provider, _, name = self.models[0][1:].partition("/")
             model = self.gateway.hosting.wrap_model(self.deployment.providers[provider].model(name))
@@ -65,4 +65,6 @@ class Failover:
             elif failure.retryable and len(self.models) > 1:
                 self.models, retries = self.models[1:], 0
             else:
+                failure.is_final = has_retried or not failure.retryable
                 raise failure
+            has_retried = True

@@ -16,6 +16,7 @@ from proxy.core.feed import MAX_AUDIENCES, Feed
 from proxy.core.hosting import Hosting
 from proxy.core.names import Globs, accepted_name
 from proxy.core.namespace import Conflict, Namespace, Owners, collision, merge, reservation
+from proxy.core.request import check_fields
 from proxy.core.storage import Record, Records, StoreError
 
 log = logging.getLogger("toolweave.gateways")
@@ -47,7 +48,8 @@ class Gateway:
         self.max_restored_chars = settings.max_restored_chars or limits.max_restored_chars
         self.takes_any_model = bool(settings.model and settings.model.endswith("/*"))
         self.tool_handler = settings.parameters.known_tool_handler_name or "native"
-        self.defaults: Json = settings.parameters.model_extra or {}
+        defaults = settings.parameters.model_extra or {}
+        self.defaults: Json = {name: value for name, value in defaults.items() if value is not None}
         reserved = _RESERVED
         if settings.reserved_names == "when_used" and reserved.isdisjoint(hosting.names):
             reserved = frozenset()
@@ -90,11 +92,16 @@ class Gateway:
     @property
     def problems(self) -> list[str]:
         """What is wrong with its settings, apart from names."""
+        problems = list(self.hosting.problems)
         try:
             self.check_tool_handler()
         except ProxyError as error:
-            return [*self.hosting.problems, f"{error} ({error.code})"]
-        return self.hosting.problems
+            problems.append(f"{error} ({error.code})")
+        try:
+            check_fields(self.defaults)
+        except ProxyError as error:
+            problems.append(f"In `parameters`, {error}")
+        return problems
 
     def check_tool_handler(self) -> None:
         if self.tool_handler not in TOOL_HANDLERS:

@@ -2,8 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from hashlib import sha256
+from itertools import filterfalse
 
 from connectors.toolset import Tool
 
@@ -17,22 +18,27 @@ def accepted_name(name: str) -> str:
     return mapped if len(mapped) <= 64 else f"{mapped[:55]}_{sha256(name.encode()).hexdigest()[:8]}"
 
 
-class Globs:
-    __slots__ = ("_pattern",)
+def has_wildcard(glob: str) -> bool:
+    return "*" in glob or "?" in glob or "[" in glob
 
-    def __init__(self, globs: Iterable[str]) -> None:
-        pattern = "|".join(map(fnmatch.translate, globs))
+
+class Globs:
+    __slots__ = ("_names", "_pattern")
+
+    def __init__(self, globs: Collection[str]) -> None:
+        self._names = frozenset(filterfalse(has_wildcard, globs))
+        pattern = "|".join(map(fnmatch.translate, filter(has_wildcard, globs)))
         self._pattern = re.compile(pattern) if pattern else None
 
     def __bool__(self) -> bool:
-        return self._pattern is not None
+        return bool(self._names or self._pattern)
 
     def match(self, name: str) -> bool:
-        return self._pattern is not None and self._pattern.match(name) is not None
+        return name in self._names or bool(self._pattern and self._pattern.match(name))
 
     def restrict(self, tool: Tool) -> bool:
         """Matches every name that the tool goes by, so that a prefix never lifts a restriction."""
-        if self._pattern is None:
+        if not self:
             return False
         own = tool.own_name
         names = (tool.name, own, accepted_name(own))

@@ -7,6 +7,7 @@ from typing import Any
 
 from connectors.json import Json
 from proxy.core.errors import invalid
+from proxy.core.names import has_wildcard
 
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "model": ((str,), "a string"),
@@ -35,7 +36,7 @@ _NOT_OPTIONS = frozenset(
     }
 )
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
-_MAX_GLOBS, _MAX_GLOB_CHARS, _MAX_USER_CHARS = 1000, 200, 512
+_MAX_GLOBS, _MAX_PATTERN_CHARS, _MAX_USER_CHARS = 1000, 2000, 512
 
 
 @dataclass(slots=True)
@@ -69,20 +70,24 @@ def read_request(body: Json, defaults: Json, headers: Mapping[str, str]) -> Requ
         fields |= {
             name: value
             for name, value in defaults.items()
-            if name not in fields and name not in overridden and value is not None
+            if name not in fields and name not in overridden
         }
-    for name in fields.keys() & _TYPES.keys():
-        _check_type(name, fields[name])
-    if fields.get("n", 1) < 1:
-        raise invalid("n", "`n` must be at least 1.")
-    if globs := fields.get("exclude_tools"):
-        _check_globs(globs)
+    check_fields(fields)
     messages = required(fields, "messages")
     _check_messages(messages)
     options = {name: value for name, value in fields.items() if name not in _NOT_OPTIONS}
     return Request(
         fields, messages, options, read_user(fields, headers), read_token(fields, headers)
     )
+
+
+def check_fields(fields: Json) -> None:
+    for name in fields.keys() & _TYPES.keys():
+        _check_type(name, fields[name])
+    if fields.get("n", 1) < 1:
+        raise invalid("n", "`n` must be at least 1.")
+    if globs := fields.get("exclude_tools"):
+        _check_globs(globs)
 
 
 def read_user(fields: Json, headers: Mapping[str, str]) -> str | None:
@@ -115,10 +120,15 @@ def _check_type(name: str, value: object) -> None:
 
 
 def _check_globs(globs: list[Any]) -> None:
-    short = all(type(glob) is str and len(glob) <= _MAX_GLOB_CHARS for glob in globs)
-    if len(globs) > _MAX_GLOBS or not short:
-        limit = f"at most {_MAX_GLOBS} strings of up to {_MAX_GLOB_CHARS} characters"
-        raise invalid("exclude_tools", f"`exclude_tools` must be {limit}.")
+    if len(globs) > _MAX_GLOBS or any(type(glob) is not str for glob in globs):
+        raise invalid("exclude_tools", f"`exclude_tools` must be at most {_MAX_GLOBS} strings.")
+    # Compiling more would hold up every other request.
+    patterns = "".join(filter(has_wildcard, globs))
+    if len(patterns) > _MAX_PATTERN_CHARS or not patterns.isascii():
+        limit = f"at most {_MAX_PATTERN_CHARS} ASCII characters in all. Name the tools instead"
+        raise invalid(
+            "exclude_tools", f"The globs with wildcards in `exclude_tools` may have {limit}."
+        )
 
 
 def _check_messages(messages: list[Any]) -> None:

@@ -8,7 +8,7 @@ from proxy.core.approvals import Approval, refuse_if_expired
 from proxy.core.errors import invalid
 from proxy.core.history import History
 from proxy.core.marks import calls_mark, calls_of, text_mark
-from proxy.core.matching import Match, StoredStep, TurnBody
+from proxy.core.matching import Match
 from proxy.core.names import accepted_name
 
 # The proxy's own fields, and what SDKs add to a message that they hand back.
@@ -48,7 +48,7 @@ def restore(messages: list[Json], matches: dict[int, Match]) -> Restored:
             results = _results_after(messages, index)
             consumed.update(results)
             answers = {messages[i]["tool_call_id"]: messages[i] for i in results}
-            _expand(restored, match.body, message, answers, held, index)
+            _expand(restored, match, message, answers, held, index)
             held.clear()
         elif len(message) == 2 and "content" in message:
             seen.append(message)
@@ -75,22 +75,22 @@ def _results_after(messages: list[Json], index: int) -> list[int]:
 
 def _expand(
     restored: Restored,
-    body: TurnBody,
+    match: Match,
     sent: Json,
     answers: dict[str, Json],
     held: set[tuple[str, str]],
     index: int,
 ) -> None:
     """Add a turn's steps in place of the one message that the client has of it."""
-    *earlier, last = body.steps
-    edited = text_mark(text_of(sent.get("content"))) != body.text
+    *earlier, last = match.body.steps
+    edited = text_mark(text_of(sent.get("content"))) != match.body.text
     for step in earlier:
         if not held or not held.issuperset((c.id, c.name) for c in calls_of(step.message)):
             message = step.message | {"content": None} if edited else step.message
             restored.history.add_step(message, step.results)
 
     message = last.message | {"content": sent.get("content")} if edited else dict(last.message)
-    calls, results, theirs = _last_calls(restored, body, last, sent, answers, index)
+    calls, results, theirs = _last_calls(restored, match, sent, answers, index)
     message.pop("tool_calls", None)
     if marker := cache_marker(sent):
         message["cache_control"] = marker
@@ -103,13 +103,13 @@ def _expand(
 
 def _last_calls(
     restored: Restored,
-    body: TurnBody,
-    last: StoredStep,
+    match: Match,
     sent: Json,
     answers: dict[str, Json],
     index: int,
 ) -> tuple[list[Json], list[Json], set[str]]:
     """The last step's calls and results in their first order, with the client's edits."""
+    body, last = match.body, match.body.steps[-1]
     stored = {call["id"]: call for call in last.message.get("tool_calls") or ()}
     results = {result["tool_call_id"]: result for result in last.results}
     hidden = {(own.id, own.name) for step in body.steps for own in calls_of(step.message)}
@@ -126,7 +126,8 @@ def _last_calls(
         results[own_id] = answers[call.id] | {"tool_call_id": own_id}
         if handed and handed.approval is not None:
             (original,) = calls_of({"tool_calls": [stored[own_id]]})
-            restored.approvals.append(Approval(call.id, original, handed.approval, results[own_id]))
+            approval = Approval(call.id, original, handed.approval, results[own_id], match.turn)
+            restored.approvals.append(approval)
             continue
         theirs.add(own_id)
         if handed is None or handed.mark != calls_mark([call]):

@@ -46,7 +46,7 @@ class Turns(Protocol):
         conversation: str | None = None,
         marks: Collection[str] = (),
     ) -> list[StoredTurn]:
-        """Live turns with one of the `ids` or `trails`, or in `conversation` with one of `marks`."""
+        """Live turns with any of `ids` or `trails`, or in `conversation` with any of `marks`."""
 
     def touch(self, ids: Collection[str], ttl: float) -> None:
         """Start these turns' lifetime again, soon, without waiting for it."""

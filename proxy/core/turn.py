@@ -9,7 +9,7 @@ from connectors.json import Json, encode
 from connectors.source import Caller
 from proxy.config.references import provider_of
 from proxy.core import ids
-from proxy.core.approvals import Approvals
+from proxy.core.approvals import settle
 from proxy.core.client_tools import ClientTools
 from proxy.core.deployment import Deployment
 from proxy.core.errors import EXPECTED, as_proxy_error, invalid
@@ -111,9 +111,8 @@ class Turn:
 
     async def _settle_approvals(self) -> None:
         ttl = self.deployment.config.conversation_ttl
-        approvals = Approvals(self.deployment.records, self.loop.tools, self.scope, self.token, ttl)
         for approval in self.restored.approvals:
-            await approvals.settle(approval)
+            await settle(approval, self.loop.tools, self.deployment.records, ttl)
 
     async def _store(self, reply: Reply, answer: Answer) -> None:
         request, toolset, hides = self.request, self.loop.tools.toolset, reply.hides_anything

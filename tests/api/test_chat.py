@@ -133,6 +133,7 @@ BAD_FIELDS = [
     ({"conversation_token": "a\r\nSet-Cookie: b"}, "conversation_token"),
     ({"exclude_tools": "*"}, "exclude_tools"),
     ({"exclude_tools": [7]}, "exclude_tools"),
+    ({"exclude_tools": ["*a" * 90] * 20}, "exclude_tools"),
 ]
 
 

@@ -35,11 +35,12 @@ def test_check_reports_every_problem_at_once(run, write_config, shop):
         "two": shop.source("a", "b"),
         "down": {"functions_url": f"http://127.0.0.1:{free_port()}/"},
     }
-    write_config({"parameters": {"knownToolHandlerName": "magic"}}, sources=sources)
+    parameters = {"knownToolHandlerName": "magic", "max_tokens": "20"}
+    write_config({"parameters": parameters}, sources=sources)
 
     status, output = run("check")
 
-    assert status == 1 and "Problems: 5." in output
+    assert status == 1 and "Problems: 6." in output and "`max_tokens` must be" in output
     for words in ("Tool `a`", "Tool `b`", "Tool `shell`", "`down` is unav", "unknown_tool_handler"):
         assert words in output
 
@@ -70,9 +71,20 @@ def test_tools_shows_owners_and_costs_and_markup_as_text(run, write_config, shop
     assert any(row[:3] == ["show", "the", "client"] for row in rows)
 
 
+def test_tools_goes_on_past_a_gateway_that_is_stopped(run, write_config, shop):
+    gateways = {"stopped": {"sources": ["*"]}, "fine": {"sources": ["one"]}}
+    write_config(sources={"one": shop.source("a"), "two": shop.source("a")}, gateways=gateways)
+
+    status, output = run("tools")
+
+    assert status == 1 and "fine: 1 tool," in output and "In gateway `stopped`" in output
+
+
 def test_call_runs_one_tool_through_the_usual_checks(run, write_config, shop):
     shop.handlers["view"] = lambda arguments: f"order {arguments['id']}"
-    write_config(sources={"shop": shop.source("view", schema={"type": "object", "required": ["id"]})})
+    write_config(
+        sources={"shop": shop.source("view", schema={"type": "object", "required": ["id"]})}
+    )
 
     assert run("call", "view", '{"id": "7"}') == (0, "order 7\n")
     assert run("call", "view")[0] == 1
@@ -81,13 +93,20 @@ def test_call_runs_one_tool_through_the_usual_checks(run, write_config, shop):
 
 
 def test_chat_holds_a_mixed_conversation(run, write_config, provider, shop):
-    write_config({"parameters": {"tools": [client_tool("show")]}}, sources={"shop": shop.source("view")})
+    write_config(
+        {"parameters": {"tools": [client_tool("show")]}}, sources={"shop": shop.source("view")}
+    )
     provider.will(step(call("view"), call("show")), "Shipped.", "Welcome.")
 
     status, output = run("chat", input="Where is it?\non screen\nThanks\n")
 
     assert status == 0
-    for words in ("view {} run by shop", "show {} run by you", "model> Shipped.", "model> Welcome."):
+    for words in (
+        "view {} run by shop",
+        "show {} run by you",
+        "model> Shipped.",
+        "model> Welcome.",
+    ):
         assert words in output
     assert provider.results == ["view ran", "on screen"]
 
@@ -128,7 +147,10 @@ def test_scenarios_pass_or_say_what_differed(run, write_config, provider, shop, 
             "answer_contains": ["shipped"],
         },
     }
-    bad = good | {"name": "looks nothing up", "expect": {"no_calls": ["v*"], "answer_matches": "^No"}}
+    bad = good | {
+        "name": "looks nothing up",
+        "expect": {"no_calls": ["v*"], "answer_matches": "^No"},
+    }
     provider.will(*[step(call("view", {"id": "7"}), call("show")), "Shipped."] * 3)
     (tmp_path / "good.yaml").write_text(yaml.safe_dump({"scenarios": [good]}))
     (tmp_path / "both.yaml").write_text(yaml.safe_dump({"scenarios": [good, bad]}))

@@ -96,6 +96,7 @@ def test_variables_expand_in_values(load, monkeypatch):
         (CLEAN.replace("Répondez", "${not closed"), "write `${NAME}`"),
         (CLEAN.replace("    max_steps", "\tmax_steps"), "not tabs"),
         (CLEAN + "    max_steps: 4\n", "line 11, column 5: `max_steps` is given twice"),
+        (CLEAN + "conversation_ttl: true", "conversation_ttl: expected a number"),
         (CLEAN + "    maxSteps: 4\n", "`max_steps` is given twice"),
         (CLEAN + "keys: {a: {key: ''}}", "keys.a: needs a `key` that is not empty"),
         (CLEAN + "keys: {a: {key: k, gateways: }}", "keys.a.gateways: is empty"),

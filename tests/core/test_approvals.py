@@ -26,15 +26,22 @@ def ask(proxy, answer, **fields):
 
 
 def test_a_guarded_call_is_handed_to_the_client_to_approve(start, settings, shop, stream):
-    choice = start(**settings).chat(stream=stream, extra_body={"conversation_token": "t"}).choices[0]
+    choice = (
+        start(**settings).chat(stream=stream, extra_body={"conversation_token": "t"}).choices[0]
+    )
 
     (request,) = choice.message.tool_calls
     assert request.function.name == "request_approval" and request.id != "call_1"
-    assert json.loads(request.function.arguments) == {"tool": "s_refund", "arguments": {"amount": 5}}
+    assert json.loads(request.function.arguments) == {
+        "tool": "s_refund",
+        "arguments": {"amount": 5},
+    }
     assert shop.ran == ["view"]
 
 
-def test_concurrent_approvals_on_two_nodes_run_the_stored_call_once(start, settings, provider, shop):
+def test_concurrent_approvals_on_two_nodes_run_the_stored_call_once(
+    start, settings, provider, shop
+):
     shop.handlers["refund"] = lambda arguments: asyncio.sleep(0.3, f"sent {arguments['amount']}")
     nodes = [start(**settings), start(**settings)]
     history = ask(nodes[0], "approve")
@@ -85,6 +92,16 @@ def test_an_approval_that_is_no_longer_stored_is_refused(start, settings, shop):
 
     assert (reply.status_code, reply.json()["error"]["code"]) == (400, "approval_expired")
     assert shop.ran == ["view"]
+
+
+def test_forgetting_the_conversation_that_approved_does_not_free_the_call(start, settings, shop):
+    proxy = start(**settings)
+    history = ask(proxy, "approve", conversation_token="asked")
+    proxy.post(messages=history, conversation_token="approved")
+    proxy.request("DELETE", "/v1/conversations/approved")
+
+    assert proxy.post(messages=history).status_code == 200
+    assert shop.ran == ["view", "refund"]
 
 
 def test_the_approval_tools_name_is_reserved(start, settings):

@@ -1,6 +1,8 @@
 """Provider failures, retries, hang-ups, and the promise that no side effect runs twice."""
 
 import asyncio
+import http.client
+import json
 import threading
 
 import httpx
@@ -52,6 +54,18 @@ def test_a_providers_refusal_has_a_real_status_and_is_final(
     assert reply.json()["error"].keys() == {"message", "type", "param", "code"}
 
 
+@pytest.mark.parametrize(("before", "should_retry"), [([], None), ([call("pay")], "false")])
+def test_a_long_wait_is_left_to_the_client_unless_a_tool_has_run(
+    start, provider, shop, before, should_retry
+):
+    provider.will(*before, failure(429, "Busy.", {"Retry-After": "40"}))
+
+    reply = start(sources={"shop": shop.source("pay")}).post()
+
+    assert (reply.status_code, reply.headers["Retry-After"]) == (429, "40")
+    assert reply.headers.get("x-should-retry") == should_retry
+
+
 def test_a_tool_runs_once_when_the_next_step_fails_under_the_sdks_retries(start, provider, shop):
     proxy = start(sources={"shop": shop.source("pay")})
     provider.otherwise = lambda body: busy() if len(body["messages"]) > 1 else call("pay")
@@ -67,9 +81,9 @@ def test_a_tool_runs_once_when_the_client_times_out_and_retries(start, provider,
     proxy = start(sources={"shop": shop.source("pay")})
     provider.otherwise = call("pay")
 
-    with proxy.openai(max_retries=5, timeout=1) as client:
-        with pytest.raises(openai.ConflictError) as refusal:
-            client.chat.completions.create(model="team", messages=[user("Pay")])
+    client = proxy.openai(max_retries=5, timeout=1)
+    with client, pytest.raises(openai.ConflictError) as refusal:
+        client.chat.completions.create(model="team", messages=[user("Pay")])
 
     assert refusal.value.code == "turn_already_started"
     assert shop.ran == ["pay"]
@@ -124,6 +138,26 @@ def test_a_new_request_clears_the_record_of_its_body(start, provider, shop):
     proxy.post(headers=count(0))
 
     wait_for(lambda: proxy.post(headers=count(1)).status_code == 200)
+
+
+def test_nothing_runs_for_a_client_that_left_before_it_was_heard(
+    start, provider, shop, monkeypatch, caplog
+):
+    monkeypatch.setattr("proxy.api.delivery._WATCH_AFTER_SECONDS", 60)
+    caplog.set_level("INFO", "toolweave.requests")
+    proxy = start(sources={"shop": shop.source("pay")})
+    has_left = threading.Event()
+    provider.will(lambda _: call("pay") if has_left.wait(30) else None, "Paid.")
+    connection = http.client.HTTPConnection("127.0.0.1", proxy.server.port)
+    body = json.dumps({"model": "team", "messages": [user("Pay")]})
+
+    connection.request("POST", "/v1/chat/completions", body, count(0))
+    wait_for(lambda: provider.requests)
+    connection.close()
+    has_left.set()
+
+    wait_for(lambda: "/v1/chat/completions" in caplog.text)
+    assert "hung_up" in caplog.text and shop.ran == []
 
 
 @pytest.mark.parametrize("waiting_for", ["model", "tool"])
