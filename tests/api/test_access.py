@@ -179,7 +179,9 @@ def test_without_keys_only_local_pages_and_hosts_are_served(start, provider):
         ("Host", "localhost/health?"): 400,
     }
 
-    assert {header: proxy.post(headers=dict([header])).status_code for header in expected} == expected
+    assert {
+        header: proxy.post(headers=dict([header])).status_code for header in expected
+    } == expected
 
 
 def test_path_characters_in_the_host_open_no_route(proxy):

@@ -17,7 +17,9 @@ TIME_SERVER = {"command": sys.executable, "args": ["-m", "mcp_server_time"]}
 def test_it_serves_an_existing_mcp_json_without_a_file(provider, tmp_path, cleanup):
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"time": TIME_SERVER}}))
     options = ["--base-url", provider.url, "--mcp-config", "mcp.json", "--port", 0]
-    server = cleanup.enter_context(toolweave("serve", *options, cwd=tmp_path, stderr=subprocess.PIPE))
+    server = cleanup.enter_context(
+        toolweave("serve", *options, cwd=tmp_path, stderr=subprocess.PIPE)
+    )
     cleanup.callback(server.terminate)
     url = json.loads(server.stderr.readline())["message"].split()[-1].removesuffix("/v1")
     proxy = RunningProxy(url, None, server)
@@ -72,7 +74,9 @@ def is_alive(process):
 def test_each_request_is_one_log_line_without_secrets_or_text(write_config, spawn, provider, shop):
     providers = {"fake": {"base_url": provider.url, "api_key": "canary"}}
     keys = {"app": {"key": "canary-key"}}
-    proxy = spawn(write_config(sources={"shop": shop.source("view")}, keys=keys, providers=providers))
+    proxy = spawn(
+        write_config(sources={"shop": shop.source("view")}, keys=keys, providers=providers)
+    )
     provider.will(call("view", {"id": "canary"}), "canary")
 
     proxy.post("canary-key", messages=[user("canary")], conversation_token="canary")
@@ -83,7 +87,14 @@ def test_each_request_is_one_log_line_without_secrets_or_text(write_config, spaw
 
     log = proxy.log_path.read_text()
     answered, refused = [line for line in map(json.loads, log.splitlines()) if "chat" in str(line)]
-    expected = {"status": 200, "key": "app", "gateway": "team", "steps": 2, "calls": 1, "tokens": 30}
+    expected = {
+        "status": 200,
+        "key": "app",
+        "gateway": "team",
+        "steps": 2,
+        "calls": 1,
+        "tokens": 30,
+    }
     assert expected.items() <= answered.items()
     assert (refused["status"], refused["error"]) == (401, "invalid_api_key")
     assert "canary" not in log

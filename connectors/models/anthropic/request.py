@@ -8,9 +8,9 @@ from connectors.json import Json
 from connectors.model import Native, Prompt, cache_marker
 from connectors.models.anthropic import forms
 from connectors.models.anthropic.forms import API
-from connectors.models.chat_history import without_media
 from connectors.models.crossing import CHAT_ONLY, cannot_cross, object_in, options_for, unmarked
 from connectors.models.ids import CallIds
+from connectors.models.media import without_media
 from connectors.models.profiles import Profile, apply_profile
 from connectors.models.settings import ProviderSettings
 from connectors.models.translated import translated_tools

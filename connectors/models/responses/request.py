@@ -6,7 +6,6 @@ from msgspec import Raw
 
 from connectors.json import Json, dumps
 from connectors.model import Native, Prompt, text_of
-from connectors.models.chat_history import without_media
 from connectors.models.crossing import (
     CHAT_ONLY,
     RESPONSES_STATE,
@@ -21,6 +20,7 @@ from connectors.models.crossing import (
 )
 from connectors.models.definitions import named_choice
 from connectors.models.ids import CallIds
+from connectors.models.media import without_media
 from connectors.models.profiles import Profile, apply_profile
 from connectors.models.responses import forms
 from connectors.models.responses.forms import API, LOGPROBS

@@ -45,7 +45,9 @@ class Client:
                 name, result = call["function"]["name"], "The map shows it."
                 transcript.call(name, call["function"]["arguments"], "this client")
                 transcript.result(name, result)
-                self.messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+                self.messages.append(
+                    {"role": "tool", "tool_call_id": call["id"], "content": result}
+                )
             if not message["tool_calls"]:
                 break
         transcript.end_line()

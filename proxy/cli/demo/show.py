@@ -88,7 +88,9 @@ async def _perform(client: Client) -> None:
 
     _heading("3. A follow-up that needs a result which this client never stored")
     await _say(client, "What is the order's tracking code?")
-    out.print(f"Toolweave restored the hidden steps of {client.restored_turns} turn(s).", style="dim")
+    out.print(
+        f"Toolweave restored the hidden steps of {client.restored_turns} turn(s).", style="dim"
+    )
 
     _heading("4. A client tool whose name is taken is refused, before any model call")
     try:

@@ -1,1 +1,0 @@
-from connectors.models.media import without_media as without_media
