@@ -34,11 +34,10 @@ def halves(text):
     return [piece for piece in (text[: len(text) // 2], text[len(text) // 2 :]) if piece]
 
 
-def _check_form(params, body):
-    beta = ("context_management", "client_metadata")
-    assert set(body) <= {*params.__annotations__, "stream", *beta}, (
-        f"unknown field among {list(body)}"
-    )
+def _check_form(params, body, *more):
+    """`more` are fields that the API takes, although the SDK's type lacks them."""
+    unknown = body.keys() - {*params.__annotations__, "stream", *more}
+    assert not unknown, f"unknown fields: {unknown}"
 
     def drain(value):  # Pydantic checks an `Iterable` only as it is read.
         if isinstance(value, dict | list | Iterator):
@@ -103,7 +102,10 @@ class FakeAnthropic(_Strict):
     api = "anthropic"
 
     def check(self, body):
-        _check_form(MessageCreateParamsBase, body)
+        # The SDK's types are those of a later version of the API, which has no sampling fields.
+        is_first_version = self.headers[-1]["anthropic-version"] == "2023-06-01"
+        sampling = ("temperature", "top_p", "top_k") if is_first_version else ()
+        _check_form(MessageCreateParamsBase, body, "context_management", *sampling)
         used, waiting = set(), []
         for message in body["messages"]:
             blocks = _parts(message["content"])
@@ -191,7 +193,7 @@ class FakeResponses(_Strict):
     api = "responses"
 
     def check(self, body):
-        _check_form(ResponseCreateParamsBase, body)
+        _check_form(ResponseCreateParamsBase, body, "client_metadata")
         assert body["store"] is False and "reasoning.encrypted_content" in body["include"]
         waiting = set()
         for item in body["input"]:

@@ -28,6 +28,7 @@ class AnthropicProvider(TranslatedProvider):
         settings = settings.model_copy(
             update={"base_url": str(url.with_path(base, keep_query=True))}
         )
+        # Later versions refuse `temperature` and `top_p`, which many clients always send.
         version = {"anthropic-version": "2023-06-01"}
         self.upstream, self.counter = (
             Upstream(name, settings, http, path, key_header="x-api-key", headers=version)
