@@ -1,6 +1,7 @@
 """A folder of text files as a source with one search tool."""
 
 import asyncio
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -81,7 +82,7 @@ class Documents(Source):
         for path in files_in(folder):
             if path.lower().endswith(SUFFIXES):
                 with suppress(OSError):  # It went away, or is a link to nothing.
-                    status = (folder / path).stat()
+                    status = os.stat(f"{folder}/{path}")
                     stamps[path] = (status.st_mtime_ns, status.st_size)
         # In a huge folder, looking for changes takes a twentieth of the time at most.
         self._next_scan = started + max(RESCAN_SECONDS, 20 * (time.monotonic() - started))

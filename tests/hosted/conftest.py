@@ -35,4 +35,4 @@ def write_files(tmp_path):
 @pytest.fixture
 def catalog_path():
     """A JSON file of real servers' tool lists: each server's name, and its tools."""
-    return os.environ.get("TOOLWEAVE_TEST_CATALOG") or pytest.skip("no TOOLWEAVE_TEST_CATALOG")
+    return os.environ.get("TOOLWEAVE_CATALOG") or pytest.skip("no TOOLWEAVE_CATALOG")

@@ -68,6 +68,17 @@ def test_a_page_comes_as_markdown_and_other_text_as_it_is(start, site, open_url)
     assert open_url(proxy, f"{site.url}/latin") == "café"
 
 
+@pytest.mark.parametrize(
+    "meta",
+    ['<meta charset="gbk">', '<META http-equiv=Content-Type content="text/html; charset=GBK">'],
+)
+def test_a_page_is_read_in_the_character_set_that_it_declares(start, site, open_url, meta):
+    body = f"<html><head>{meta}</head><body>退货政策</body></html>".encode("gbk")
+    site.pages["/"] = Response(body, headers={"Content-Type": "text/html"})
+
+    assert open_url(start(ALLOWED), site.url) == "退货政策"
+
+
 def test_what_cannot_be_read_gets_a_short_error(start, site, open_url):
     zipped = {"Content-Encoding": "gzip"}
     site.pages |= {

@@ -20,6 +20,7 @@ MAX_REDIRECTS = 10
 FETCH_SECONDS, CONVERT_SECONDS = 30, 20
 _HEADERS = {"User-Agent": "toolweave", "Accept": "text/markdown, text/html, text/*, */*;q=0.5"}
 _TEXT_TYPE = re.compile(r"text/.*|.*[/+](json|xml|yaml|javascript)")
+_META_CHARSET = re.compile(rb"""<meta\s[^<>]*?charset\s*=\s*["']?([\w-]+)""", re.I)
 
 
 def open_url_tool(http: Http, allowed: Sequence[Network]) -> Tool:
@@ -68,7 +69,9 @@ async def _fetch(http: Http, guard: AddressGuard, url: URL) -> tuple[str, str, s
             body += chunk
             if len(body) > MAX_BYTES:
                 raise TooLargeError(MAX_BYTES)
-        text = body.decode(response.charset or "utf-8-sig", "replace")
+        meta = _META_CHARSET.search(body, 0, 4096) if "html" in kind else None
+        charset = response.charset or (meta[1].decode() if meta else "utf-8")
+        text = body.decode(charset, "replace").removeprefix("\ufeff")
         return str(response.url.with_user(None)), kind, text
 
 

@@ -75,7 +75,8 @@ class Shell:
             return "\n".join([f"{text} The tools:", *map(summary, commands)])
         if len(commands) <= _MAX_NAMES:
             return f"{text} The tools: {', '.join(map(spelling, commands))}"
-        return f"{text} There are {len(commands)}."
+        clash = f"One that is named like a command of bash runs as `{RUNNER} NAME`."
+        return f"{text} There are {len(commands)}. {clash}"
 
 
 class ShellTools(AddedTools):
