@@ -15,6 +15,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+_INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+
 
 class Settings(BaseModel):
     """Keys in snake_case or camelCase; unknown ones are refused."""
@@ -37,13 +39,16 @@ class Settings(BaseModel):
         for name, field in cls.model_fields.items():
             if name != field.alias and name in data and field.alias in data:
                 raise ValueError(f"`{name}` is given twice, once as `{field.alias}`; keep one")
-        defaulted = {
-            spelling
+        defaults = {
+            spelling: field.default
             for name, field in cls.model_fields.items()
-            if field.default is not None
             for spelling in (name, field.alias)
         }
-        return {k: v for k, v in data.items() if v is not None or k not in defaulted}
+        return {k: v for k, v in data.items() if not _is_left_empty(v, defaults.get(k))}
+
+
+def _is_left_empty(value: object, default: object) -> bool:
+    return default is not None if value is None else value == [] and default == {}
 
 
 def _as_text(value: object) -> object:
@@ -52,8 +57,17 @@ def _as_text(value: object) -> object:
 
 
 def _trimmed(value: object) -> object:
-    value = _as_text(value)
-    return value.strip() if isinstance(value, str) else value
+    """Mends, or refuses, what pasting does to a name or a secret."""
+    if not isinstance(value := _as_text(value), str):
+        return value
+    text = value.strip().strip(_INVISIBLE).strip()
+    if re.fullmatch("[\u2018\u201c\u201e].*[\u2019\u201c\u201d]", text):
+        raise ValueError("is in curly quotes; type straight ones")
+    if re.search(r"[\x00-\x1f\x7f]", text):
+        raise ValueError(
+            "holds a line break or control character; remove it, or write each backslash twice"
+        )
+    return text
 
 
 def _not_a_switch(value: object) -> object:
@@ -79,17 +93,11 @@ def _header_name(name: str) -> str:
     return name
 
 
-def _one_line(secret: SecretStr) -> SecretStr:
-    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", secret.get_secret_value()):
-        raise ValueError("holds a line break or control character; remove it")
-    return secret
-
-
 Text = Annotated[str, BeforeValidator(_as_text)]
 Word = Annotated[str, BeforeValidator(_trimmed), Field(min_length=1)]
 Url = Annotated[Word, AfterValidator(_http_url)]
 SecretText = Annotated[SecretStr, BeforeValidator(_as_text)]
-Secret = Annotated[SecretStr, BeforeValidator(_trimmed), AfterValidator(_one_line)]
+Secret = Annotated[SecretStr, BeforeValidator(_trimmed)]
 HeaderName = Annotated[Word, AfterValidator(_header_name)]
 Headers = dict[HeaderName, Secret]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from connectors.settings import Settings
+from connectors.tools.settings import KINDS, SourceSettings
 from proxy.config.errors import ConfigError, suggestion
 from proxy.config.files import read_file
 from proxy.config.hosted_references import broken_hosted_references
@@ -18,7 +19,7 @@ from proxy.config.schema import Config
 
 S = TypeVar("S", bound=BaseModel)
 
-_VARIABLE = re.compile(r"\$\$|\$\{(?:(\w+)(?::-([^}]*))?\})?")
+_VARIABLE = re.compile(r"\$\$|\$\{(?:(\w+)(?::-((?:(?!\$\{)[^}])*))?\})?")
 
 
 def load_config(path: Path) -> Config:
@@ -44,7 +45,9 @@ def validate(schema: type[S], data: Any) -> S:
     try:
         return schema.model_validate(data)
     except ValidationError as error:
-        raise ConfigError(dict.fromkeys(map(_explain, error.errors()))) from None
+        raise ConfigError(
+            dict.fromkeys(_explain(schema, each) for each in error.errors())
+        ) from None
 
 
 def expand(data: Any) -> Any:
@@ -56,7 +59,8 @@ def expand(data: Any) -> Any:
         if match[0] == "$$":
             return "$"
         if not name:
-            problems.append((place, "write `${NAME}` or `${NAME:-default}`, or `$$` for a `$`"))
+            fix = "write `${NAME}` or `${NAME:-default}`, not nested, or `$$` for a `$`"
+            problems.append((place, fix))
         elif default is not None:
             return os.environ.get(name) or default
         elif name not in os.environ:
@@ -82,17 +86,21 @@ def expand(data: Any) -> Any:
     return expanded
 
 
-def _explain(error: ErrorDetails) -> tuple[str, str]:
+def _explain(schema: type[BaseModel], error: ErrorDetails) -> tuple[str, str]:
     # Pydantic names the branch of a union in the place, as `literal['']` or `[key]`.
     parts = [str(part) for part in error["loc"] if "[" not in str(part)]
     match error["type"]:
+        case "extra_forbidden" if ":" in parts[-1]:
+            parts[-1] = parts[-1].partition(":")[0]  # The rest is its value, and may be a secret.
+            message = "put a space after the colon"
         case "extra_forbidden":
-            fix = suggestion(parts[-1], set(_field_names(Settings)) - {parts[-1]})
-            message = f"unknown key. {fix if fix.startswith('Did') else 'Remove it.'}"
+            message = f"unknown key. {_instead_of(parts[-1], set(_keys_at(schema, parts[:-1])))}"
         case "missing":
             message = "is missing; add it"
         case "string_type":
             message = "expected text; put the value in quotes"
+        case "float_parsing" | "int_parsing":
+            message = "expected a number, without a unit"
         case "model_type" | "dict_type":
             message = "expected a mapping of keys to values"
         case "list_type":
@@ -102,7 +110,21 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
     return ".".join(parts), message
 
 
-def _field_names(schema: type[BaseModel]) -> Iterator[str]:
-    yield from schema.model_fields
-    for subclass in schema.__subclasses__():
-        yield from _field_names(subclass)
+def _instead_of(key: str, known: set[str]) -> str:
+    if key in known or key in map(to_camel, known):
+        return "It is for another kind of source; remove it."
+    return suggestion(key, known)
+
+
+def _keys_at(annotation: Any, path: Sequence[str]) -> Iterator[str]:
+    """The keys that may stand at a place. For a source, those of every kind."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for model in KINDS.values() if annotation is SourceSettings else [annotation]:
+            if not path:
+                yield from model.model_fields
+            elif field := model.model_fields.get(path[0]):
+                yield from _keys_at(field.annotation, path[1:])
+    else:
+        inside = path[1:] if get_origin(annotation) in (dict, list) else path
+        for held in get_args(annotation):
+            yield from _keys_at(held, inside)

@@ -15,6 +15,8 @@ def broken_references(config: Config) -> Iterator[tuple[str, str]]:
             yield from dangling(f"{place}.{field}", "provider", [provider_of(model)], providers)
         if gateway.fallback_models and not gateway.model:
             yield f"{place}.fallback_models", "there is no `model` to fall back from; add one"
+        elif any(map(takes_any, gateway.fallback_models)) and not takes_any(gateway.model):
+            yield f"{place}.fallback_models", "`/*` needs a `model` that ends in `/*`; name a model"
         yield from dangling(f"{place}.sources", "source", gateway.sources, config.sources, True)
 
     holders: dict[str, str] = {}
@@ -40,6 +42,11 @@ def dangling(
 
 def provider_of(model: str) -> str:
     return model[1:].partition("/")[0]
+
+
+def takes_any(model: str | None) -> bool:
+    """Whether the request says which of the provider's models to use."""
+    return bool(model and model.endswith("/*"))
 
 
 def sources_of(gateway: GatewaySettings, sources: Collection[str]) -> list[str]:

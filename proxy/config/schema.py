@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,7 +20,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_snake
 
-from connectors.json import Json
+from connectors.json import Json, decode
 from connectors.models.settings import ProviderSettings
 from connectors.settings import Count, Seconds, Secret, Settings, Word
 from connectors.tools.settings import KINDS, SourceSettings
@@ -27,6 +28,11 @@ from proxy.config.hosted import HostedGatewaySettings, HostedSettings
 from proxy.observe.settings import AuditSettings
 
 MIB = 1024 * 1024
+_NOT_TEXT = frozenset(
+    {"temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty", "seed", "n"}
+    | {"max_tokens", "max_completion_tokens", "logprobs", "top_logprobs"}
+    | {"parallel_tool_calls", "store"}
+)
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -79,9 +85,13 @@ class Parameters(Settings):
 
     @model_validator(mode="after")
     def _holds_only_defaults(self) -> Self:
-        for name in ("model", "messages", "stream", "conversation_token"):
-            if name in (self.model_extra or {}):
+        fields = self.model_extra or {}
+        for name, value in fields.items():
+            if name in ("model", "messages", "stream", "conversation_token"):
                 raise ValueError(f"`{name}` cannot have a default; remove it")
+            if name in _NOT_TEXT and isinstance(value, str):  # As a `${VAR}` always is.
+                with suppress(ValueError):
+                    fields[name] = decode(value)
         return self
 
 

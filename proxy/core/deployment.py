@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from connectors.model import Provider
 from proxy.config.errors import suggestion
-from proxy.config.references import provider_of
+from proxy.config.references import provider_of, takes_any
 from proxy.config.schema import Config, hash_key
 from proxy.core.errors import ProxyError, invalid
 from proxy.core.feed import Feed
@@ -65,7 +65,7 @@ class Deployment:
         if gateway.takes_any_model and not chosen:
             raise invalid("model", f"`{name}` takes any model. Name one, as in `{name}/MODEL`.")
         models = (settings.model, *settings.fallback_models)
-        return gateway, [m[:-1] + chosen if chosen and m.endswith("/*") else m for m in models]
+        return gateway, [m[:-1] + chosen if chosen and takes_any(m) else m for m in models]
 
     def models(self, key: Key) -> Iterator[tuple[str, Gateway]]:
         """What a key may send as `model`. A name that ends in `/*` stands for any model."""

@@ -10,6 +10,7 @@ import msgspec
 
 from connectors.json import Json, encode
 from connectors.source import Caller
+from proxy.config.references import takes_any
 from proxy.config.schema import GatewaySettings, Limits
 from proxy.core.errors import ProxyError, invalid
 from proxy.core.feed import MAX_AUDIENCES, Feed
@@ -46,7 +47,7 @@ class Gateway:
         self.needs_approval = Globs(settings.require_approval).restrict
         self.max_result_chars = settings.max_result_chars or limits.max_result_chars
         self.max_restored_chars = settings.max_restored_chars or limits.max_restored_chars
-        self.takes_any_model = bool(settings.model and settings.model.endswith("/*"))
+        self.takes_any_model = takes_any(settings.model)
         self.tool_handler = settings.parameters.known_tool_handler_name or "native"
         defaults = settings.parameters.model_extra or {}
         self.defaults: Json = {name: value for name, value in defaults.items() if value is not None}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from proxy.config.errors import ConfigError
-from proxy.config.loading import load_config
+from proxy.config.loading import build_config, load_config
 from proxy.config.quick import quick_config
 
 CLEAN = """\
@@ -49,11 +49,42 @@ def test_values_are_read_as_they_were_written(load, tmp_path):
         CLEAN.replace('"http', '" http').replace('v1"', 'v1 "').replace("[files]", '[" files"]'),
         CLEAN.replace("base_url", "baseUrl").replace("max_steps", "maxSteps"),
         CLEAN + "    parameters:\n    fallback_models:\nkeys:\nlimits:\n",
+        CLEAN + "keys: []\n",
+        CLEAN.replace("[files]", "[files\u200b]"),
         "---\n# A comment.\n" + CLEAN.rstrip(),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
     assert load(saved).model_dump() == load(CLEAN).model_dump()
+
+
+@pytest.mark.parametrize("name", ["toolweave.yaml", "toolweave.json"])
+def test_json_is_read_as_json_under_any_name(load, name):
+    text = '{\n\t"gateways": {"a": {"instructions": "\\ud83d\\ude42", "max_steps": 1e1}}\n}'
+
+    gateway = load(text, name).gateways["a"]
+
+    assert (gateway.instructions, gateway.max_steps) == ("🙂", 10)
+
+
+def test_request_defaults_reach_the_provider_as_they_were_meant(load):
+    parameters = """\
+    parameters:
+      temperature: ${TW_UNSET:-0.2}
+      max_tokens: ${TW_UNSET:-100}
+      min_p: .5
+      stop: "\\ud83d\\ude42"
+      user: ${TW_UNSET:-7}
+      logit_bias: {50256: -100, null: 1}
+"""
+    assert load(CLEAN + parameters).gateways["café"].parameters.model_extra == {
+        "temperature": 0.2,
+        "max_tokens": 100,
+        "min_p": 0.5,
+        "stop": "🙂",
+        "user": "7",
+        "logit_bias": {"50256": -100, "null": 1},
+    }
 
 
 def test_variables_expand_in_values(load, monkeypatch):
@@ -94,6 +125,19 @@ def test_variables_expand_in_values(load, monkeypatch):
             "instructions: the variable TW_UNSET is not set",
         ),
         (CLEAN.replace("Répondez", "${not closed"), "write `${NAME}`"),
+        (CLEAN.replace("Répondez", "${TW_UNSET:-${HOME}}"), "not nested"),
+        (CLEAN.replace("max_steps", "headers"), "headers: unknown key. Choose from: allow_"),
+        (CLEAN.replace("args", "headers"), "files.headers: unknown key. It is for another kind"),
+        (CLEAN.replace("max_steps: 3", "max_steps: 3x"), "expected a number, without a unit"),
+        (CLEAN.replace("serve-files", r'"C:\temp\new.exe"'), "write each backslash twice"),
+        (CLEAN + "    fallback_models: ['@local/*']", "needs a `model` that ends in `/*`"),
+        (CLEAN + '  "café ": {}', "`café` is given twice"),
+        (CLEAN + "hook_key: “secret”", "hook_key: is in curly quotes"),
+        (CLEAN + "keys: {a: {key: k, deny_tools: [“x”]}}", "deny_tools.0: is in curly quotes"),
+        (CLEAN + "hook_key: !!bool secret", "line 11, column 11: `!` starts a YAML tag"),
+        (CLEAN + "---\n" + CLEAN, "Remove this `---`"),
+        (CLEAN.encode("utf-16-le"), "save it as UTF-8"),
+        ("# Nothing yet.\n", "is empty"),
         (CLEAN.replace("    max_steps", "\tmax_steps"), "not tabs"),
         (CLEAN + "    max_steps: 4\n", "line 11, column 5: `max_steps` is given twice"),
         (CLEAN + "conversation_ttl: true", "conversation_ttl: expected a number"),
@@ -125,7 +169,8 @@ def test_a_mistake_is_reported_with_its_place_and_fix(load, content, message):
 
 
 @pytest.mark.parametrize(
-    "line", ["hook_key: [s3cret]", 'hook_key: "s3cret', "store: x://u:s3cret@h"]
+    "line",
+    ["hook_key: [s3cret]", 'hook_key: "s3cret', "store: x://u:s3cret@h", "{hook_key:s3cret}"],
 )
 def test_a_mistake_never_quotes_a_secret(load, line):
     with pytest.raises(ConfigError) as mistake:
@@ -159,6 +204,34 @@ def test_an_editors_mcp_json_becomes_sources(load, section, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize(
+    ("server", "source"),
+    [
+        (
+            {"command": "npx", "args": ["Authorization:${AUTH}", "${1}"], "env": {"AUTH": "a"}},
+            {"command": "npx", "args": ["Authorization:${AUTH}", "${1}"], "env": {"AUTH": "a"}},
+        ),
+        ({"command": "npx -y 'a b'"}, {"command": "npx", "args": ["-y", "a b"]}),
+        ({"command": "/opt/my tools/serve"}, {"command": "/opt/my tools/serve"}),
+        (
+            {"command": "x", "env": {"A": None, "B": 1.5}, "_comment": "Mine."},
+            {"command": "x", "env": {"B": "1.5"}},
+        ),
+        (
+            {"url": "http://localhost:1", "command": "", "env": {"A": "b"}, "tools": ["a"]},
+            {"url": "http://localhost:1", "include": ["a"]},
+        ),
+    ],
+)
+def test_a_server_means_what_it_means_to_its_editor(load, server, source):
+    label = "github.com/modelcontextprotocol/servers/tree/main/src/sequentialthinking"
+    text = json.dumps({"mcpServers": {"//": "My servers.", label: server}})
+
+    [read] = load(text, "mcp.json").sources.values()
+
+    assert read == build_config({"sources": {"a": source}}).sources["a"]
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "mcp.json"),
@@ -166,7 +239,7 @@ def test_an_editors_mcp_json_becomes_sources(load, section, tmp_path, monkeypatc
         ('{"servers": {"a": {"command": "x" "args": []}}}', "line 1"),
         ('{"servers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "`a` is given twice"),
         ('{"servers": {"a": {"command": "${input:path}"}}}', "a.command: `${input:path}` asks"),
-        ('{"servers": {"a": {"command": "x", "envFile": ".env"}}}', "envFile: unknown key"),
+        ('{"servers": {"a": {"command": "x", "envFile": ".env"}}}', "a.envFile: is not read"),
         ('{"servers": {"a": {"type": "ws", "url": "ws://a"}}}', "unknown transport"),
         (r'{"servers": {"a": {"command": "C:\Programs\server.exe"}}}', "backslash"),
     ],
