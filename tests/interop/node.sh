@@ -1,10 +1,9 @@
 # Sourced by the suites that need Node.
-#
-#   install_node_packages DIR PACKAGE@VERSION...
-#
-# installs Node 22 and the packages in DIR, and puts their commands on PATH. Node comes from npm
-# too, because Debian's is older than the MCP tools accept.
 
+# install_node_packages DIR PACKAGE@VERSION...
+#
+# Installs Node 22, the packages and those of DIR's package.json in DIR, and puts their commands on
+# PATH. Node comes from npm too, because Debian's is older than the MCP tools accept.
 install_node_packages() {
   local folder=$1
   shift
@@ -12,4 +11,19 @@ install_node_packages() {
   mkdir -p "$folder"
   npm install --prefix "$folder" --silent --no-audit --no-fund --save-exact node@22.22.0 "$@"
   PATH="$(cd "$folder" && pwd)/node_modules/.bin:$PATH"
+}
+
+# install_clients SUITE
+#
+# Installs the requirements.txt and package.json of the folder SUITE in $TOOLWEAVE_CLIENTS, a
+# temporary folder that goes when the script ends.
+install_clients() {
+  TOOLWEAVE_CLIENTS=$(mktemp -d)
+  export TOOLWEAVE_CLIENTS
+  trap 'rm -rf "$TOOLWEAVE_CLIENTS"' EXIT
+  python -m venv "$TOOLWEAVE_CLIENTS/venv"
+  "$TOOLWEAVE_CLIENTS/venv/bin/pip" install -q -r "$1/requirements.txt"
+  # Node looks for packages beside the script.
+  cp "$1/package.json" "$1"/*.mjs "$TOOLWEAVE_CLIENTS"
+  install_node_packages "$TOOLWEAVE_CLIENTS"
 }

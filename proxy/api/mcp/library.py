@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import mcp_types as types
 from mcp import MCPError
@@ -15,7 +15,7 @@ from connectors.json import Json
 from connectors.source import RefusedError, SourceError
 from proxy.api.mcp.questions import Questions
 from proxy.api.mcp.shelves import PROMPTS, RESOURCES, SHELVES, TEMPLATES, Shelf, Shelves
-from proxy.api.mcp.validity import is_valid, without_server_info
+from proxy.api.mcp.validity import as_sent, is_valid, without_server_info
 from proxy.api.mcp.visit import Context, Visit
 from proxy.core.feed import Feed
 
@@ -37,12 +37,10 @@ class Library:
             for feed, entries in lists.items()
             for name, entry in entries.items()
         ]
-
-        def are_valid(entries: list[Json]) -> bool:
-            return is_valid(ctx.method, ctx.protocol_version, {shelf.entries: entries})
-
-        valid = merged if are_valid(merged) else [each for each in merged if are_valid([each])]
-        return {"resultType": "complete", shelf.entries: valid}
+        sent = partial(as_sent, ctx.method, ctx.protocol_version, shelf.entries)
+        valid = sent(merged) or [each for entry in merged for each in sent([entry]) or ()]
+        ctx.lifespan_context.payload = {shelf.entries: valid}
+        return {"resultType": "complete", shelf.entries: []}
 
     async def get_prompt(self, ctx: Context, params: types.GetPromptRequestParams) -> Json:
         feed, name = await self._prompt_owner(ctx.lifespan_context, params.name)

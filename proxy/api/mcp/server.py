@@ -74,7 +74,8 @@ async def _around(ctx: Context, call_next: CallNext) -> HandlerResult:
         raise Refusal(explain(failure)) from None
     if ctx.method == "initialize":  # The SDK answers this itself, alike for every client.
         return cast(Json, result) | _introduction(ctx, ctx.session.can_send_request)
-    return result
+    payload = ctx.lifespan_context.payload
+    return cast(Json, result) | payload if payload else result
 
 
 async def _discover(ctx: Context, _: types.RequestParams) -> Json:

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -16,11 +17,12 @@ from connectors.source import InputRequired
 from connectors.toolset import Call, Tool
 from proxy.api.mcp.peer import ClientPeer
 from proxy.api.mcp.questions import Questions
-from proxy.api.mcp.validity import is_valid, without_server_info
+from proxy.api.mcp.validity import as_sent, without_server_info
 from proxy.api.mcp.visit import Context, Visit
 from proxy.api.mcp.workspaces import Workspaces
 from proxy.core.approvals import DECLINED
 
+_PAYLOAD = ("content", "structuredContent")
 _CANNOT_ASK = (
     "`{}` was not run: it needs the user's approval, and this client cannot be asked. Use one "
     "that supports elicitation, over protocol 2026-07-28 or through `toolweave stdio`."
@@ -38,7 +40,8 @@ class Tools:
         catalog, version = ctx.lifespan_context.tools.toolset.offered(), ctx.protocol_version
         known = self._definitions[version]
         known.update({tool: _definition(tool, version) for tool in catalog if tool not in known})
-        return {"resultType": "complete", "tools": [known[tool] for tool in catalog]}
+        ctx.lifespan_context.payload = {"tools": [known[tool] for tool in catalog]}
+        return {"resultType": "complete", "tools": []}
 
     async def call_tool(self, ctx: Context, params: types.CallToolRequestParams) -> Json:
         visit, arguments = ctx.lifespan_context, params.arguments or {}
@@ -50,7 +53,9 @@ class Tools:
             raise MCPError(types.INVALID_PARAMS, refusal.text + down)
         attempt = partial(self._attempt, ctx, tool, call)
         subject = (tool.source, tool.own_name, arguments)
-        return await self._questions.see_through(ctx, subject, attempt)
+        result = await self._questions.see_through(ctx, subject, attempt)
+        visit.payload = {name: result.pop(name) for name in _PAYLOAD if name in result}
+        return result | {"content": []} if visit.payload else result
 
     async def _attempt(self, ctx: Context, tool: Tool, call: Call, peer: ClientPeer) -> Json:
         visit, result = ctx.lifespan_context, None
@@ -118,27 +123,30 @@ def _definition(tool: Tool, version: str) -> Json:
     own = tool.definition | {"name": tool.name, "execution": None}
     plain = {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
     for definition in (own, own | {"outputSchema": None}, own | plain, plain):
-        if is_valid("tools/list", version, {"tools": [definition]}):
-            return definition
+        if listed := as_sent("tools/list", version, "tools", [definition]):
+            return listed[0]
     return plain | {"inputSchema": {"type": "object"}}
 
 
 def _as_wire(result: Result, version: str) -> Json:
-    content = [block if _is_valid(block, version) else _as_text(block) for block in result.content]
+    content = _blocks(result.content, version)
     wire = {"resultType": "complete", "content": content, "isError": result.is_error}
-    if type(result.structured) is dict or version in MODERN_PROTOCOL_VERSIONS:
-        wire["structuredContent"] = result.structured
-    elif result.structured is not None and not content:
-        wire["content"] = Result.of(result.text).content
+    if result.structured is not None:
+        if type(result.structured) is dict or version in MODERN_PROTOCOL_VERSIONS:
+            wire["structuredContent"] = result.structured
+        elif not content:
+            wire["content"] = Result.of(result.text).content
     if result.meta:
         wire["_meta"] = without_server_info(result.meta)
     return wire
 
 
-def _is_valid(block: Json, version: str) -> bool:
-    is_plain = len(block) == 2 and block["type"] == "text"
-    return is_plain or is_valid("tools/call", version, {"content": [block]})
-
-
-def _as_text(block: Json) -> Json:
-    return {"type": "text", "text": Result([block]).text}
+def _blocks(content: Sequence[Json], version: str) -> Sequence[Json]:
+    """A block that this client's era cannot hold becomes text."""
+    if all(len(block) == 2 and block["type"] == "text" for block in content):
+        return content
+    if valid := as_sent("tools/call", version, "content", list(content)):
+        return valid
+    if len(content) == 1:
+        return Result.of(Result(content).text).content
+    return [each for block in content for each in _blocks([block], version)]

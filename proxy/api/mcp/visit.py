@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mcp.server.context import ServerRequestContext
 
+from connectors.json import Json
 from connectors.source import Caller
 from connectors.tools.settings import McpSettings
 from proxy.core.deployment import Deployment
@@ -40,6 +41,9 @@ class Visit:
     gateway: Gateway
     caller: Caller
     tools: ServerTools
+    #: Fields of the result that are fit to send. They join it after the SDK's check and its copies,
+    #: which would hold up every other request for as long as a large result takes.
+    payload: Json = field(default_factory=dict)
 
     @property
     def instructions(self) -> str | None:
