@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from tempfile import TemporaryDirectory
 
 from connectors.http import Http
+from connectors.model import Provider
 from connectors.models.providers import open_provider
 from connectors.source import Source
 from connectors.tools import settings as kinds
@@ -31,42 +32,36 @@ class Runtime:
         self._closing: set[asyncio.Task[None]] = set()
         self.deployment = self.build(config, read_lock(config))
 
-    def build(self, config: Config, lock: Lock, *, trial: bool = False) -> Deployment:
+    def build(
+        self, config: Config, lock: Lock, *, like: Deployment | None = None, trial: bool = False
+    ) -> Deployment:
         """Unchanged sources keep their connections. Follow with `switch` or `retire`.
 
-        A trial changes nothing that lasts, and is only ever retired.
+        `like` is a deployment of the same file. Its unchanged gateways are kept, and with them
+        their merged tools and search indexes. A trial changes nothing that lasts, and is only
+        ever retired.
         """
         http, records = self._http, self.store.records
-        providers = {
-            name: open_provider(name, each, http) for name, each in config.providers.items()
-        }
-        direct = {f"@{name}": GatewaySettings(model=f"@{name}/*") for name in providers}
-        all_settings = config.gateways | direct
-        hosted = {
-            name: HostedTools(config, settings, providers, http, records)
-            for name, settings in all_settings.items()
-        }
-        # All that can fail comes before the first feed, which starts to connect at once.
+        providers = like.providers if like else self._open_providers(config)
         feeds = {
             name: feed for name in config.sources if (feed := self._running(config, name, trial))
         }
-        new = {
-            name: open_source(config, name, http) for name in config.sources if name not in feeds
+        direct = {f"@{name}": GatewaySettings(model=f"@{name}/*") for name in providers}
+        all_settings = config.gateways | direct
+        kept = _unchanged_gateways(like, config, feeds) if like else {}
+        hosted = {
+            name: HostedTools(config, settings, providers, http, records)
+            for name, settings in all_settings.items()
+            if name not in kept
         }
-        for name, source in new.items():
-            kept = None if trial else records
-            feeds[name] = Feed(name, config.sources[name], source, kept, lock.get(name))
-            feeds[name].on_change = self.changes.announce
-        feeds = {name: feeds[name] for name in config.sources}
-        if not trial:
-            for name, feed in feeds.items():
-                feed.lock_to(lock.get(name))
-        gateways = {}
-        for name, settings in all_settings.items():
+        # All that can fail comes before the first new feed, which starts to connect at once.
+        feeds = self._with_new_feeds(feeds, config, lock, trial)
+
+        def gateway(name: str, settings: GatewaySettings) -> Gateway:
             own = [feeds[source] for source in sources_of(settings, config.sources)]
-            gateways[name] = Gateway(
-                name, settings, config.limits, own, hosted[name], records, trial
-            )
+            return Gateway(name, settings, config.limits, own, hosted[name], records, trial)
+
+        gateways = {n: kept.get(n) or gateway(n, settings) for n, settings in all_settings.items()}
         deployment = Deployment(
             config, providers, feeds, gateways, self.store.turns, records, self.observing.observers
         )
@@ -100,6 +95,24 @@ class Runtime:
             self._deployments.remove(deployment)
             in_use = {feed for each in self._deployments for feed in each.feeds.values()}
             await _close(set(deployment.feeds.values()) - in_use)
+
+    def _open_providers(self, config: Config) -> dict[str, Provider]:
+        providers = config.providers.items()
+        return {name: open_provider(name, each, self._http) for name, each in providers}
+
+    def _with_new_feeds(
+        self, running: dict[str, Feed], config: Config, lock: Lock, trial: bool
+    ) -> dict[str, Feed]:
+        missing = [name for name in config.sources if name not in running]
+        sources = {name: open_source(config, name, self._http) for name in missing}
+        feeds, records = dict(running), None if trial else self.store.records
+        for name, source in sources.items():
+            feeds[name] = Feed(name, config.sources[name], source, records, lock.get(name))
+            feeds[name].on_change = self.changes.announce
+        if not trial:
+            for name, feed in running.items():
+                feed.lock_to(lock.get(name))
+        return {name: feeds[name] for name in config.sources}
 
     def _running(self, config: Config, name: str, trial: bool) -> Feed | None:
         wanted = (config.sources[name], config.hook_key)
@@ -152,6 +165,17 @@ def open_source(config: Config, name: str, http: Http) -> Source:
 
             return open_documents(name, config.resolve(settings.documents))
     raise TypeError(f"No source takes {type(settings).__name__}.")
+
+
+def _unchanged_gateways(
+    earlier: Deployment, config: Config, feeds: dict[str, Feed]
+) -> dict[str, Gateway]:
+    return {
+        name: gateway
+        for name, gateway in earlier.gateways.items()
+        if gateway.settings is config.gateways.get(name)
+        and gateway.feeds == [feeds.get(n) for n in sources_of(gateway.settings, config.sources)]
+    }
 
 
 async def _close(feeds: Iterable[Feed]) -> None:

@@ -64,7 +64,7 @@ class LiveConfiguration:
 
     def trial(self, config: Config) -> Deployment:
         """A deployment that serves nobody and writes nothing. Pass it to `Runtime.retire`."""
-        return self.runtime.build(config, self._lock, trial=True)
+        return self.runtime.build(config, self._lock, like=self.runtime.deployment, trial=True)
 
     def notices(self) -> list[str]:
         """Where what is in force differs from what was asked for."""
@@ -102,8 +102,9 @@ class LiveConfiguration:
 
     def _try(self, what: str, file: Config, lock: Lock) -> bool:
         composition = compose(file, self.stored.entries)
+        like = self.runtime.deployment if file is self.composition.file else None
         try:
-            self.runtime.switch(self.runtime.build(composition.config, lock))
+            self.runtime.switch(self.runtime.build(composition.config, lock, like=like))
         except ConfigError as error:
             self._refuse(what, error)
             return False

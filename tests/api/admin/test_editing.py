@@ -112,6 +112,33 @@ def test_a_call_in_flight_outlives_its_source(admin, shop, provider):
     assert (reply.result().status_code, provider.results) == (200, ["Finished"])
 
 
+def test_a_change_elsewhere_does_not_embed_a_gateways_tools_again(admin, shop, provider):
+    def embed(body):
+        embedded.extend(body["input"])
+        rows = [{"index": n, "embedding": [1, 1]} for n in range(len(body["input"]))]
+        return JSONResponse({"data": rows})
+
+    def search():
+        embedded.clear()
+        steps = iter([call("search_tools", {"query": "look"}), "Done."])
+        provider.otherwise = lambda body: embed(body) if "input" in body else next(steps)
+        admin.proxy.chat(key=ADMIN_KEY, model="finder")
+        return len(embedded)
+
+    embedded = []
+    settings = {"model": "@fake/small", "tool_search": True, "embedding_model": "@fake/vectors"}
+    admin.put("sources/shop", shop.source("look", "buy"))
+    admin.put("gateways/finder", settings | {"sources": ["shop"]})
+    assert search() == 3
+
+    admin.put("keys/app", {})
+    admin.put("sources/desk", shop.source("ask"))
+    assert search() == 1
+
+    admin.put("sources/shop", shop.source("look", "buy", "pay"))
+    assert search() == 4
+
+
 def test_a_hundred_changes_under_load_fail_no_request(start, shop, provider):
     admin, done = Admin(start(keys=KEYS)), threading.Event()
     admin.put("sources/shop", shop.source("look"))
