@@ -6,7 +6,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from threading import Lock
 
 from connectors.model import ProviderError
@@ -25,31 +25,43 @@ EMBEDDING_SECONDS = 20
 
 class _Words:
     def __init__(self, tools: Sequence[Tool]) -> None:
+        gists = [_gist(tool, 300) for tool in tools]
         by_source: dict[str, list[str]] = {}
-        for tool in tools:
-            by_source.setdefault(tool.source, []).append(_gist(tool, 300))
+        for tool, gist in zip(tools, gists, strict=True):
+            by_source.setdefault(tool.source, []).append(gist)
         places = {source: place for place, source in enumerate(by_source)}
         self._source_of = [places[tool.source] for tool in tools]
-        self._tools = TextIndex((3, 1, 1), map(_fields, tools))
         self._sources = TextIndex((3, 1), ((s, " ".join(texts)) for s, texts in by_source.items()))
-        self._groups = TextIndex((1,), ([" ".join(group)] for group in GROUPS))
+        # BM25 discounts a long text, so a tool that comes with a manual is also scored without it.
+        views = TextIndex((3, 1, 1), map(_fields, tools)), TextIndex((1,), zip(gists))
+        groups = TextIndex((1,), ([" ".join(group)] for group in GROUPS))
+        # The words that most tools have cost the most, and come up in most queries.
+        self._scores_of = lru_cache(64)(partial(_term_scores, views, groups))
 
     def scores(self, query: str) -> dict[int, float]:
         terms = terms_of(query)
         total: Counter[int] = Counter()
         for term in terms:
-            best = self._tools.scores([term])
-            synonyms = {word for row in self._groups.scores([term]) for word in GROUPS[row]}
-            for synonym in synonyms.difference(terms):
-                for row, score in self._tools.scores([synonym]).items():
-                    best[row] = max(best.get(row, 0), SYNONYM_WEIGHT * score)
-            total.update(best)
+            total.update(self._scores_of(term))
         # A tool whose source is about the subject beats one that only shares a word with it.
         sources = self._sources.scores(terms)
         return {
             row: score + SOURCE_WEIGHT * sources.get(self._source_of[row], 0)
             for row, score in total.items()
         }
+
+
+def _term_scores(views: Sequence[TextIndex], groups: TextIndex, term: str) -> dict[int, float]:
+    """Each tool's mean score for the term, or for its best synonym."""
+    weights = {word: SYNONYM_WEIGHT for row in groups.scores([term]) for word in GROUPS[row]}
+    best: dict[int, float] = {}
+    for word, weight in (weights | {term: 1}).items():
+        summed: Counter[int] = Counter()
+        for view in views:
+            summed.update(view.scores([word]))
+        for row, score in summed.items():
+            best[row] = max(best.get(row, 0), weight * score / len(views))
+    return best
 
 
 class Ranking:
