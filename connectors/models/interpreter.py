@@ -1,9 +1,8 @@
 """`react.v1.selfcall`: tool calls for a model that has none, by asking it which tool it wants."""
 
-from collections.abc import AsyncGenerator, Callable, Collection
+from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import partial
 
 from connectors.json import Json, dumps
 from connectors.model import Delta, Model, ModelEvent, Prompt, ProviderError, Step, add_usage
@@ -24,24 +23,20 @@ _ANSWER_OPTIONS = frozenset(
 
 @dataclass(slots=True)
 class Interpreter:
+    """For one step. A retry after a failed answer does not ask for the choice again."""
+
     model: Model
+    _usage: Json | None = None
+    _has_chosen: bool = False
 
     async def step(self, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
-        messages = wording.without_calls(prompt.messages)
         options = {k: v for k, v in prompt.options.items() if k not in _TOOL_OPTIONS}
-        usage = None
-        mode, named = named_choice(prompt) or (prompt.options.get("tool_choice"), None)
-        if mode != "none" and (tools := _choosable(prompt, named)):
-            forced = mode == "required"
-            has_results = prompt.messages[-1]["role"] == "tool"
-            question = wording.question(messages, tools, forced, has_results)
-            custom = [tool_name(tool) for tool in prompt.client_tools if tool["type"] == "custom"]
-            as_call = partial(_as_call, tools=tools, custom=custom, forced=forced)
-            call, usage = await self._choose(question, options, as_call, forced)
-            if call:
-                message = {"role": "assistant", "content": None, "tool_calls": [call.as_chat()]}
-                yield Step(message, "", [call], "tool_calls", usage)
-                return
+        if not self._has_chosen and (call := await self._choose(prompt, options)):
+            message = {"role": "assistant", "content": None, "tool_calls": [call.as_chat()]}
+            yield Step(message, "", [call], "tool_calls", self._usage)
+            return
+        self._has_chosen = True
+        messages = wording.without_calls(prompt.messages, choosing=False)
         answering = Prompt(messages, _NO_TOOLS, (), options, prompt.stream)
         async with aclosing(self.model.step(answering)) as events:
             async for event in events:
@@ -50,30 +45,29 @@ class Interpreter:
                 elif isinstance(event, Step):
                     # It was offered no tools, so whatever its server took for a call is none.
                     message = {k: v for k, v in event.message.items() if k != "tool_calls"}
-                    usage = add_usage(usage, event.usage)
+                    usage = add_usage(self._usage, event.usage)
                     yield replace(event, message=message, calls=(), usage=usage)
 
-    async def _choose(
-        self,
-        messages: list[Json],
-        options: Json,
-        as_call: Callable[[Choice | None], Call | None],
-        forced: bool,
-    ) -> tuple[Call | None, Json | None]:
-        """The call, if any, and the tokens that it took. A bad choice gets one correction."""
+    async def _choose(self, prompt: Prompt, options: Json) -> Call | None:
+        """A bad choice gets one correction."""
+        mode, named = named_choice(prompt) or (prompt.options.get("tool_choice"), None)
+        if mode == "none" or not (tools := _choosable(prompt, named)):
+            return None
+        forced = mode == "required"
+        custom = [tool_name(tool) for tool in prompt.client_tools if tool["type"] == "custom"]
+        messages = wording.question(prompt.messages, tools, forced)
         options = {k: v for k, v in options.items() if k not in _ANSWER_OPTIONS}
-        usage = None
         for _ in range(2):
             events = self.model.step(Prompt(messages, _NO_TOOLS, (), options, stream=False))
             (step,) = [event async for event in events if isinstance(event, Step)]
-            usage = add_usage(usage, step.usage)
+            self._usage = add_usage(self._usage, step.usage)
             # Some servers turn text that looks like a call into one, even with no tools sent.
-            text = step.text if not step.calls else wording.as_choice(step.calls[0])
+            text = next((wording.as_choice(c.name, c.arguments) for c in step.calls), step.text)
             try:
-                return as_call(read_choice(text)), usage
+                return _as_call(read_choice(text), tools, custom, forced)
             except ValueError as fault:
                 messages = [*messages, *wording.correction(text, str(fault), forced)]
-        return None, usage
+        return None
 
 
 def _choosable(prompt: Prompt, named: set[str | None] | None) -> dict[str, str]:

@@ -1,61 +1,67 @@
 """What the interpreter says to a model: tools, calls and results, all as plain text."""
 
+import json
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 from connectors.json import Json, dumps
 from connectors.model import text_of
-from connectors.toolset import Call, Catalog
+from connectors.toolset import Catalog
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-_PLAIN_KEYWORDS = frozenset({"type", "required", "additionalProperties", "title", "$schema"})
-_MAX_REMINDED = 20
 _CALL = '{"tool": "NAME", "arguments": {...}}'
 _NULL = '{"tool": null}'
 
 
-def without_calls(messages: list[Json]) -> list[Json]:
-    """Each call is told with its result, as the user's words.
+def without_calls(messages: list[Json], *, choosing: bool) -> list[Json]:
+    """For a choice, earlier calls are the model's own choices, so that it sees what it has done.
 
-    Left in the assistant's mouth, the notation would turn up in its answers.
+    For an answer they are told with their results, or their notation would turn up in it.
     """
     plain: list[Json] = []
-    calls: dict[str, Json] = {}
+    calls: dict[str, tuple[str, str]] = {}
     for message in messages:
         role, content = message["role"], message.get("content")
         if role == "assistant" and ("tool_calls" in message or "function_call" in message):
             listed = message.get("tool_calls") or ()
-            calls = {call["id"]: call.get("custom") or call["function"] for call in listed}
+            calls = {call["id"]: _name_and_arguments(call) for call in listed}
+            if choosing:
+                content = _joined(content, "\n".join(starmap(as_choice, calls.values())))
             if text_of(content):
                 _join(plain, {"role": role, "content": content})
         elif role in ("tool", "function"):
-            call = calls.get(message.get("tool_call_id", ""), message)
-            arguments = call.get("arguments") or call.get("input") or "{}"
-            label = f"[The tool {call.get('name')} was called with {arguments}. Its result:]\n"
+            made = calls.get(message.get("tool_call_id", ""))
+            name, arguments = made or (message.get("name"), "{}")
+            told = "was called" if choosing else f"was called with {arguments}"
+            label = f"[The tool {name} {told}. Its result:]\n"
             _join(plain, {"role": "user", "content": _joined(label, content, gap="")})
         else:
             _join(plain, message)
     return plain
 
 
-def question(
-    messages: list[Json], tools: Mapping[str, str], forced: bool, has_results: bool
-) -> list[Json]:
+def _name_and_arguments(call: Json) -> tuple[str, str]:
+    if custom := call.get("custom"):
+        return custom["name"], dumps({"input": custom.get("input")})
+    return call["function"]["name"], call["function"].get("arguments") or "{}"
+
+
+def question(messages: list[Json], tools: Mapping[str, str], forced: bool) -> list[Json]:
     """The conversation, after the tools' descriptions and before the request for a choice."""
     listing = "\n".join(tools.values())
     briefing = (
-        f"You have access to these tools:\n{listing}\n\n"
+        f"You have access to these tools:\n<tools>\n{listing}\n</tools>\n\n"
         f"You do not answer yet. You choose the next tool to call, by writing {_CALL}."
     )
-    first, *rest = messages or [{"role": "user", "content": ""}]
+    has_results = messages[-1]["role"] == "tool"
+    first, *rest = without_calls(messages, choosing=True) or [{"role": "user", "content": ""}]
     if first["role"] in ("system", "developer"):
         asked = [first | {"content": _joined(first.get("content"), briefing)}, *rest]
     else:
         asked = [{"role": "system", "content": briefing}, first, *rest]
-    # A small model attends most to what it read last.
-    reminder = f"Your tools: {', '.join(tools)}. " if len(tools) <= _MAX_REMINDED else ""
-    _join(asked, {"role": "user", "content": f"{reminder}{_request(forced, has_results)}"})
+    _join(asked, {"role": "user", "content": _request(forced, has_results)})
     return asked
 
 
@@ -66,8 +72,8 @@ def correction(reply: str, fault: str, forced: bool) -> list[Json]:
     ]
 
 
-def as_choice(call: Call) -> str:
-    return f'{{"tool": {dumps(call.name)}, "arguments": {call.arguments or "{}"}}}'
+def as_choice(name: str, arguments: str) -> str:
+    return f'{{"tool": {dumps(name)}, "arguments": {arguments or "{}"}}}'
 
 
 def _request(forced: bool, has_results: bool) -> str:
@@ -89,29 +95,10 @@ def describe_all(catalog: Catalog) -> Mapping[str, str]:
 def describe(tool: Json) -> str:
     spec = tool[tool["type"]]
     schema = _FREE_TEXT if tool["type"] == "custom" else spec.get("parameters") or {}
-    line = f"- {spec['name']}: {spec.get('description') or ''}"
-    return f"{line}\n  arguments: {_outline(schema)}"
-
-
-def _outline(schema: object) -> str:
-    """A plain schema is written in the shape of its arguments, or small models would copy it."""
-    match schema:
-        case {"properties": dict(properties), **rest} if rest.keys() <= _PLAIN_KEYWORDS:
-            required = rest.get("required")
-            needed = required if isinstance(required, list) else []
-            fields = (
-                f"{dumps(name)}: {_hint(inner)}{'' if name in needed else ' (optional)'}"
-                for name, inner in properties.items()
-            )
-            return f"{{{', '.join(fields)}}}"
-    return dumps(schema)
-
-
-def _hint(schema: object) -> str:
-    match schema:
-        case {"type": str(kind), **rest} if rest.keys() <= {"description", "title"}:
-            return f"<{kind}: {rest['description']}>" if rest.get("description") else f"<{kind}>"
-    return f"<a value of the schema {dumps(schema)}>"
+    description = spec.get("description") or ""
+    function = {"name": spec["name"], "description": description, "parameters": schema}
+    # Many chat templates list tools in just this form, spaces included, so models know it.
+    return json.dumps({"type": "function", "function": function}, ensure_ascii=False)
 
 
 def _join(messages: list[Json], message: Json) -> None:

@@ -34,7 +34,7 @@ def test_a_choice_becomes_a_server_side_call(proxy, provider, shop, stream):
     assert reply.choices[0].message.content == "It has shipped."
     assert shop.calls[0]["function"] == {"name": "view", "content": {"id": "7"}}
     assert reply.usage.total_tokens == 45
-    assert "- view: Runs view." in provider.requests[0]["messages"][0]["content"]
+    assert "Runs view." in provider.requests[0]["messages"][0]["content"]
     assert provider.messages == [
         user('Hello\n\n[The tool view was called with {"id":"7"}. Its result:]\nview ran')
     ]
@@ -57,21 +57,27 @@ def test_a_choice_becomes_a_client_side_call(proxy, provider, stream, excluded):
     assert provider.messages[0]["content"][-1]["text"] == "on screen"
 
 
-def test_schemas_are_told_briefly_and_lose_nothing(proxy, provider):
-    fields = {"city": {"type": "string", "description": "Where."}, "unit": {"enum": ["c", "f"]}}
-    plain = {"type": "object", "properties": fields, "required": ["city"]}
-    referring = {"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"type": "null"}}}
-    specs = [{"name": "plain", "parameters": plain}, {"name": "other", "parameters": referring}]
+def test_definitions_are_told_whole(proxy, provider):
+    schema = {"properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"enum": ["é"]}}}
+    spec = {"name": "show", "description": "Shows\nit.", "parameters": schema}
     provider.will(NULL, "Hi.")
 
-    proxy.chat(tools=[{"type": "function", "function": spec} for spec in specs])
+    proxy.chat(tools=[{"type": "function", "function": spec}])
 
-    briefing = provider.requests[0]["messages"][0]["content"]
-    assert (
-        '{"city": <string: Where.>, "unit": <a value of the schema {"enum":["c","f"]}> (optional)}'
-        in briefing
-    )
-    assert json.dumps(referring, separators=(",", ":")) in briefing
+    listing = provider.requests[0]["messages"][0]["content"].splitlines()
+    view, show = (json.loads(line)["function"] for line in listing if line.startswith("{"))
+    assert (view["name"], view["description"], show) == ("view", "Runs view.", spec)
+
+
+def test_a_model_sees_its_earlier_choices_and_may_repeat_them(proxy, provider, shop):
+    provider.will(choose("view", id="7"), choose("view", id="7"), NULL, "Twice.")
+
+    proxy.chat()
+
+    _, _, chosen, result = provider.requests[1]["messages"]
+    assert json.loads(chosen["content"]) == {"tool": "view", "arguments": {"id": "7"}}
+    assert "view ran" in result["content"]
+    assert shop.ran == ["view", "view"]
 
 
 def test_hidden_steps_are_restored_as_text(proxy, provider):
