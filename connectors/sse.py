@@ -35,11 +35,17 @@ class EventReader:
 
     def end(self) -> list[bytes]:
         """The last event, if the stream stopped after its line but before the blank one."""
-        return self.feed(b"\n\n") if self._pending.endswith(b"\n") else []
+        is_whole = self._pending.endswith(b"\n") or self._pending.startswith(b"{")
+        return self.feed(b"\n\n") if is_whole else []
 
 
 def _data(event: bytes) -> bytes:
     if event[:6] == b"data: " and _LF not in event:
         return event[6:].strip()
+    # Two ways in which servers break off with an error. Skipping it would make it a success.
+    if event.startswith(b"error: {"):
+        return b'{"error":%b}' % event[6:]
+    if event.startswith(b"{"):
+        return event
     lines = event.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     return b"\n".join(line[5:].strip() for line in lines if line.startswith(b"data:")).strip()

@@ -82,8 +82,8 @@ class Calls:
         if id and not draft.given_id:
             draft.given_id = id
             self._by_id.setdefault(id, draft)
-        if name != draft.name:
-            draft.name += name
+        # A name comes once, again and again, in pieces, or as the sum of its pieces so far.
+        draft.name = name if name.startswith(draft.name) else draft.name + name
         if arguments := arguments if draft.pieces or type == "custom" else arguments.lstrip():
             draft.add_piece(arguments)
             if draft.id:

@@ -105,7 +105,10 @@ def _intersection(schemas: list[object]) -> Json:
 
 
 def _with_openapi_types(schema: Json) -> Json:
-    """OpenAPI 3.0 has one `type` with `nullable`, and Gemini's form of it only enums of text."""
+    """OpenAPI 3.0 has one `type` with `nullable`, and Gemini's form of it is stricter still.
+
+    Its enums hold only text that is not empty, and it requires only properties that are defined.
+    """
     if isinstance(kinds := schema.get("type"), list):
         del schema["type"]
         if "null" in kinds:
@@ -117,7 +120,10 @@ def _with_openapi_types(schema: Json) -> Json:
         ]
         schema |= {"anyOf": forms} if len(forms) > 1 else next(iter(forms), {})
     if isinstance(options := schema.get("enum"), list):
-        schema["enum"] = [option for option in options if option is not None]
+        schema["enum"] = [option for option in options if option not in (None, "")]
         if not schema["enum"] or not all(isinstance(option, str) for option in schema["enum"]):
             del schema["enum"]
+    if isinstance(required := schema.get("required"), list):
+        defined = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+        schema["required"] = [name for name in required if str(name) in defined]
     return schema

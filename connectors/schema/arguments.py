@@ -1,10 +1,12 @@
 """Checks a call's arguments, and says what is wrong in words that a model can act on."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from connectors.json import Json, dumps
+from connectors.schema.parameters import as_parameters
 from connectors.schema.walk import inline_references
 
 if TYPE_CHECKING:
@@ -23,7 +25,12 @@ def argument_check(schema: Json) -> ArgumentCheck:
     try:
         validator = _validator(schema)
     except ValueError:
-        return lambda _: None  # Real servers have schemas that no validator takes; they check.
+        # Real servers have schemas that no validator takes. What the model is shown still holds.
+        try:
+            schema = {k: v for k, v in as_parameters(schema).items() if k != "$schema"}
+            validator = _validator(schema)
+        except ValueError:
+            return lambda _: None
 
     # Explaining follows every branch, which through references can take exponential time.
     explainer = cache(lambda: _validator(inline_references(schema)))
@@ -62,18 +69,20 @@ class _Pattern:
         from jsonschema_rs import FancyRegexOptions, RegexOptions, validator_for
 
         self._pattern = value
-        self._max_chars: int | None = None
+        self._max_chars = math.inf
         try:
             self._matcher = validator_for({"pattern": value}, pattern_options=RegexOptions())
         except ValueError:
             limited = FancyRegexOptions(backtrack_limit=10_000)
-            self._matcher = validator_for({"pattern": value}, pattern_options=limited)
             self._max_chars = _MAX_BACKTRACKED_CHARS
+            try:
+                self._matcher = validator_for({"pattern": value}, pattern_options=limited)
+            except ValueError:  # It is in the dialect of the server's own language.
+                self._matcher = validator_for(True)
 
     def validate(self, instance: Any) -> None:
-        if not isinstance(instance, str) or len(instance) > (self._max_chars or len(instance)):
-            return
-        if not self._matcher.is_valid(instance):
+        is_tried = isinstance(instance, str) and len(instance) <= self._max_chars
+        if is_tried and not self._matcher.is_valid(instance):
             raise ValueError(f"the value does not match the pattern {self._pattern}")
 
 

@@ -73,7 +73,8 @@ def read_file(path: Path, *, as_json: bool = False) -> Any:
     except UnicodeError:
         problem = ("", "is not UTF-8 text; save it as UTF-8")
     except yaml.MarkedYAMLError as error:
-        mark, said = error.problem_mark, error.problem or ""
+        mark = error.problem_mark
+        said = re.sub(r"(alias|handle) ['\"].*", r"\1", error.problem or "")
         place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         problem = (place, said.removeprefix("but ") + _hint(said, error.context or ""))
     except json.JSONDecodeError as error:

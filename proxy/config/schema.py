@@ -57,7 +57,7 @@ def _source_of_its_kind(data: Any) -> SourceSettings:
 Name = Annotated[Word, _matching(r"\w[\w.-]{0,63}", "a name of up to 64 letters, digits, `_.-`")]
 ModelName = Annotated[Word, _matching(r"@[^/\s]+/\S.*", '"@provider/model", in quotes')]
 Rate = Annotated[
-    Word, _matching(r"[1-9]\d*/(second|minute|hour|day)", "a rate such as `100/minute`")
+    Word, _matching(r"[1-9][0-9]{0,11}/(second|minute|hour|day)", "a rate such as `100/minute`")
 ]
 AnySource = Annotated[SerializeAsAny[SourceSettings], BeforeValidator(_source_of_its_kind)]
 
@@ -216,3 +216,12 @@ class Config(HostedSettings):
         if not re.match(r"sqlite:///(?!:memory:).|postgres(ql)?://", url.get_secret_value()):
             raise ValueError("expected `sqlite:///FILE` or `postgresql://…`")
         return url
+
+    @model_validator(mode="after")
+    def _nodes_share_a_secret_key(self) -> Self:
+        if not (self.secret_key or self.store.get_secret_value().startswith("sqlite")):
+            raise ValueError(
+                "`secret_key` is required with a PostgreSQL `store`; "
+                "give every node the same one (`toolweave key` prints one)"
+            )
+        return self

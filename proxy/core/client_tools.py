@@ -46,14 +46,12 @@ class ClientTools:
 
     def checked_choice(self, choice: str | Json, toolset: Toolset) -> str | Json:
         """`tool_choice`, with the names that the model sees."""
-        if isinstance(choice, str):
-            # Mistral's own word for `required` is `any`.
-            if choice not in ("auto", "none", "required", "any"):
-                raise invalid(
-                    "tool_choice", "`tool_choice` must be auto, none, required or a tool."
-                )
+        # Mistral's own word for `required` is `any`.
+        if isinstance(choice, str) and choice in ("auto", "none", "required", "any"):
             return choice
-        kind = choice.get("type")
+        if isinstance(choice, str) or not (kind := choice.get("type")):
+            expected = "auto, none, required, or an object with a `type`"
+            raise invalid("tool_choice", f"`tool_choice` must be {expected}.")
         if kind in ("function", "custom"):
             name = accepted_name(_name_of(choice, f"tool_choice.{kind}"))
             if name not in self.names and not toolset.find(name):

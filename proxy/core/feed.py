@@ -108,9 +108,8 @@ class Feed:
             if feed.locked != locked:
                 feed.locked = locked
                 if feed.listing:
-                    feed._adopt(
-                        replace(feed.listing)
-                    )  # A new object, so that gateways merge again.
+                    # A new object, so that gateways merge again.
+                    feed._adopt(replace(feed.listing))
 
     def mark_stale(self) -> None:
         for feed in (self, *self._audiences.values()):
@@ -182,10 +181,10 @@ class Feed:
     def _bind(self, listing: Listing, warnings: list[str]) -> Iterator[Tool]:
         settings = self.settings
         included, excluded = Globs(settings.include), Globs(settings.exclude)
-        definitions = {definition["name"]: definition for definition in listing.tools}
-        for own in settings.rename.keys() - definitions.keys():
+        for own in settings.rename.keys() - {definition["name"] for definition in listing.tools}:
             warnings.append(f"`rename` names `{own}`, which the source does not list.")
-        for own, definition in definitions.items():
+        for definition in listing.tools:
+            own = definition["name"]
             if not included.match(own) or excluded.match(own):
                 continue
             try:

@@ -48,17 +48,21 @@ class Namespace:
         """The tools that a key is offered, and what the model is told about their sources."""
         if (view := self._views.get(key)) is None:
             catalog = Catalog(filter(key.may_call, self.catalog))
-            hidden = {tool.source for tool in self.catalog} - {tool.source for tool in catalog}
-            notes = [
-                feed.listing.instructions
-                for feed in self.feeds
-                if feed.listing and feed.listing.instructions and feed.name not in hidden
-            ]
-            if self.unavailable:
-                names = ", ".join(feed.name for feed in self.unavailable)
-                notes.append(f"The tools of these sources are unavailable right now: {names}.")
-            view = self._views[key] = (catalog, notes)
+            view = self._views[key] = (catalog, self.notes(catalog))
         return view
+
+    def notes(self, offered: Catalog) -> Sequence[str]:
+        """A source's instructions are left out with the last of its tools."""
+        hidden = {tool.source for tool in self.catalog} - {tool.source for tool in offered}
+        notes = [
+            feed.listing.instructions
+            for feed in self.feeds
+            if feed.listing and feed.listing.instructions and feed.name not in hidden
+        ]
+        if self.unavailable:
+            names = ", ".join(feed.name for feed in self.unavailable)
+            notes.append(f"The tools of these sources are unavailable right now: {names}.")
+        return notes
 
 
 def merge(
@@ -69,7 +73,7 @@ def merge(
     own_conflicts: Sequence[Conflict],
 ) -> Namespace:
     """`taken` holds the gateway's own tool names, with their owners. Updates `owners`."""
-    tools: list[Tool] = []
+    tools: dict[str, Tool] = {}
     names = dict(owners.names)
     conflicts, withheld = list(own_conflicts), list[Conflict]()
     for feed in feeds:
@@ -83,18 +87,18 @@ def merge(
                 conflict = collision(
                     tool.name, taken[tool.name], challenger, _SOURCE_FIX, feed.name
                 )
-            elif (holder := names.setdefault(tool.name, claim)) != claim:
+            elif (holder := names.setdefault(tool.name, claim)) != claim or tool.name in tools:
                 first = describe(*holder, tool.name)
                 conflict = collision(tool.name, first, challenger, _SOURCE_FIX, feed.name)
             else:
-                tools.append(tool)
+                tools[tool.name] = tool
                 continue
             (withheld if feed.name in owners.sources else conflicts).append(conflict)
     if not conflicts:
         owners.names = names
         owners.sources |= {feed.name for feed in feeds if feed.listing}
     unavailable = [feed for feed in feeds if not feed.listing]
-    return Namespace(Catalog(tools), conflicts, withheld, feeds, unavailable)
+    return Namespace(Catalog(tools.values()), conflicts, withheld, feeds, unavailable)
 
 
 def token_cost(definition: Json) -> int:
@@ -108,6 +112,8 @@ def describe(source: str, own_name: str, name: str) -> str:
 
 def collision(name: str, first: str, second: str, fix: str, source: str | None = None) -> Conflict:
     message = f"Tool `{name}` comes from both {first} and {second}. {fix}"
+    if first == second:
+        message = f"Tool `{name}` comes twice from {first}. Rename or remove one."
     return Conflict("tool_name_collision", name, source, message)
 
 

@@ -83,6 +83,8 @@ async def open_tools(
     if narrowing:
         catalog = Catalog(filter(narrowing.keeps, catalog))
         calls.needs_approval = lambda t: gateway.needs_approval(t) or narrowing.needs_approval(t)
+    if excluded or narrowing:
+        instructions = namespace.notes(catalog)
 
     def offers(tool: Tool) -> bool:
         return key.may_call(tool) and not excluded.match(tool.name)

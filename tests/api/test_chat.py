@@ -117,6 +117,7 @@ BAD_FIELDS = [
     ({"tools": [{"type": "function", "function": {"name": 7}}]}, "tools[0].function.name"),
     ({"tool_choice": 7}, "tool_choice"),
     ({"tool_choice": "sometimes"}, "tool_choice"),
+    ({"tool_choice": {"name": "view"}}, "tool_choice"),
     ({"tool_choice": {"type": "function"}}, "tool_choice.function.name"),
     ({"tool_choice": {"type": "function", "function": {"name": "absent"}}}, "tool_choice"),
     ({"stream": "yes"}, "stream"),

@@ -150,6 +150,8 @@ def test_variables_expand_in_values(load, monkeypatch):
         (CLEAN + "keys: {a: {key: k, rate_limit: 5}}", "such as `100/minute`"),
         (CLEAN + f"hook_key: {'k' * 73}", "hook_key: must be 1 to 72 bytes"),
         (CLEAN + "store: mysql://db", "store: expected `sqlite:///FILE`"),
+        (CLEAN + "store: postgresql://db", "`secret_key` is required"),
+        (CLEAN + f"keys: {{a: {{key: k, rate_limit: {'9' * 20}/day}}}}", "such as `100/minute`"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         (CLEAN.encode("cp1252"), "save it as UTF-8"),
         (CLEAN.replace("    max_steps", "\xa0   max_steps"), "line 10: has a no-break space"),
@@ -170,7 +172,14 @@ def test_a_mistake_is_reported_with_its_place_and_fix(load, content, message):
 
 @pytest.mark.parametrize(
     "line",
-    ["hook_key: [s3cret]", 'hook_key: "s3cret', "store: x://u:s3cret@h", "{hook_key:s3cret}"],
+    [
+        "hook_key: [s3cret]",
+        'hook_key: "s3cret',
+        "store: x://u:s3cret@h",
+        "{hook_key:s3cret}",
+        "hook_key: *s3cret",
+        "hook_key: !s3cret! x",
+    ],
 )
 def test_a_mistake_never_quotes_a_secret(load, line):
     with pytest.raises(ConfigError) as mistake:

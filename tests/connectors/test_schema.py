@@ -155,6 +155,23 @@ def test_a_fault_is_told_briefly_with_its_place(schema, arguments, words):
 
 
 @pytest.mark.parametrize(
+    "flaw",
+    [
+        shaped(a={"$ref": "http://127.0.0.1:1/a.json"}),
+        shaped(a={"type": "string", "required": True}),
+        shaped(a={"type": "array", "items": [TEXT]}),
+        shaped(a={"pattern": "("}),
+        {"properties": None},
+        {"$schema": "http://127.0.0.1:1/dialect"},
+    ],
+)
+def test_a_flaw_in_a_schema_leaves_the_rest_of_it_checked(flaw):
+    check = argument_check(flaw | {"required": ["id"]})
+    assert '"id" is a required property' in check({})
+    assert check({"id": 1}) is None
+
+
+@pytest.mark.parametrize(
     ("schema", "value"),
     [
         ({"pattern": r"^(?!\.)\w+$"}, "name"),

@@ -93,7 +93,7 @@ OTHER_RAW = {"type": "function", "function": {"name": "raw", "description": "Ano
         ([{"type": "custom", "custom": {"name": "view"}}], "tool_name_collision", ["`shop`"]),
         ([client_tool("a.b")], "tool_name_collision", ["`a_b`", "`a.b`"]),
         ([OTHER_RAW], "tool_name_collision", ["parameters.tools", "request"]),
-        ([client_tool("x"), client_tool("x")], "tool_name_collision", ["`x`"]),
+        ([client_tool("x"), client_tool("x")], "tool_name_collision", ["`x` comes twice"]),
         ([client_tool("shell")], "reserved_tool_name", ["`shell`", "reserved_names"]),
         ([client_tool("read_skill")], "reserved_tool_name", ["`read_skill`"]),
         ([client_tool("read.skill")], "reserved_tool_name", ["`read_skill`"]),
@@ -131,6 +131,7 @@ def test_a_name_that_is_not_offered_is_free(start, provider, shop):
     [
         (["find"], ["find"], [], "tool_name_collision", ["`one`", "`two`", "`prefix`"]),
         (["a.b", "a_b"], [], [], "tool_name_collision", ["(as `a.b`)"]),
+        (["find", "find"], [], [], "tool_name_collision", ["twice from source `one`"]),
         (["find"], [], ["find"], "tool_name_collision", ["`one`", "parameters.tools"]),
         (["shell"], [], [], "reserved_tool_name", ["`one`", "`rename`"]),
         ([], [], ["read_skill"], "reserved_tool_name", ["parameters.tools"]),

@@ -38,7 +38,8 @@ class Choice:
             if name == "content":
                 self._add_content(value)
             elif name == "tool_calls":
-                for fragment in value:
+                self.finish_reason = None  # One that came before does not vouch for these.
+                for fragment in filter(None, value):
                     self._add_call(fragment, whole)
             else:
                 fields[name] = value

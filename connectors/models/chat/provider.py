@@ -48,8 +48,10 @@ class ChatProvider:
                 False,
             )
         body = chat_request(model, prompt, self._profile, media=self._media)
-        late_state = self._profile.late_state
-        answer = ChatReply(upstream.failures, upstream.max_bytes, late_state=late_state)
+        late_state, several = self._profile.late_state, prompt.options.get("n", 1) > 1
+        answer = ChatReply(
+            upstream.failures, upstream.max_bytes, late_state=late_state, several=several
+        )
         return upstream.step(body, answer, prompt.stream)
 
     async def _ask_adapting(self, model: str, prompt: Prompt) -> AsyncGenerator[ModelEvent]:

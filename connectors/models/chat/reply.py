@@ -45,7 +45,11 @@ _decode_plain = msgspec.json.Decoder(_PlainChunk).decode
 class ChatReply:
     """An `Assembly`."""
 
-    def __init__(self, failures: Failures, max_bytes: int, *, late_state: bool = False) -> None:
+    def __init__(
+        self, failures: Failures, max_bytes: int, *, late_state: bool = False, several: bool = False
+    ) -> None:
+        """Unless `several` choices were asked for, all are one: some split text from calls."""
+        self._several = several
         self._failures = failures
         self._max_bytes = max_bytes
         self._late_state = late_state
@@ -93,7 +97,7 @@ class ChatReply:
             except (ValueError, RecursionError):
                 delta = None
             if not (first and delta):
-                size += self._add_chunk(decode(data))
+                size += self._add_chunk(decode(data) or {})
                 first = self._choices.get(0)
             elif len(delta) == 1 and type(text := delta.get("content")) is str and not first.blocks:
                 first.new_text.append(text)
@@ -104,22 +108,25 @@ class ChatReply:
         return size
 
     def _add_chunk(self, chunk: Json) -> int:
-        if chunk.get("error") or ("message" in chunk and not chunk.get("choices")):
+        if chunk.get("error") or (
+            not chunk.get("choices") and chunk.keys() & {"message", "detail"}
+        ):
             raise self._failures.reported(chunk)
         extra = {k: v for k, v in chunk.items() if v and k not in _ENVELOPE}
         size = len(encode(extra)) if extra.keys() - self._extra.keys() else 0
         self._extra |= extra
         self._add_usage(chunk.get("usage"))
-        for place, given in enumerate(chunk.get("choices") or ()):
+        for place, given in enumerate(filter(None, chunk.get("choices") or ())):
             if given.get("error"):
                 raise self._failures.reported(given)
             self._add_usage(given.get("usage"))
             index = place if given.get("index") is None else range(_MAX_CHOICES)[given["index"]]
+            index = index if self._several else 0
             if (choice := self._choices.get(index)) is None:
                 choice = self._choices[index] = Choice(index, late_state=self._late_state)
             # Some providers send both: a `message` that repeats the deltas, or an empty `delta`.
             delta, message = given.get("delta") or {}, given.get("message")
-            whole = bool(message and choice.is_empty and _says_nothing(delta))
+            whole = bool(message and (choice.is_empty or place > index) and _says_nothing(delta))
             choice.add(message if whole else delta, given.get("logprobs"), whole=whole)
             size += len(encode((delta, given.get("logprobs"))))
             if reason := str(given.get("finish_reason") or "").lower():

@@ -51,6 +51,10 @@ STREAMS = {
         [tc("get_", index=0, id="a"), tc("time", index=0), tc(None, X, index=0)],
         [("a", "get_time", X)],
     ),
+    "the name so far": (
+        [tc("get_", index=0, id="a"), tc("get_time", index=0), tc(None, X, index=0)],
+        [("a", "get_time", X)],
+    ),
     "the id last": ([tc("f", X, index=0), tc(index=0, id="a")], [("a", "f", X)]),
     "the name last": ([tc(None, X, index=0, id="a"), tc("f", index=0)], [("a", "f", X)]),
     "empty ids": (

@@ -16,6 +16,7 @@ HELLO = [delta(content="Hé"), delta(content="llo 🙂"), delta("stop")]
 WIRE = b"".join(map(framed, HELLO)) + DONE
 MESSAGE = {"role": "assistant", "content": "Héllo 🙂"}
 NOISE = [{"choices": []}, {"id": "", "choices": None}, {"choices": [{"index": 0}]}, {}]
+NOISE += [None, {"choices": [None]}, delta(tool_calls=[None])]
 
 
 def chunks_of(reply):
@@ -171,6 +172,14 @@ def test_several_choices_are_relayed_with_their_logprobs(start, provider, stream
     assert ["".join(t.token for t in choice.logprobs.content) for choice in choices] == ["ab", "xy"]
 
 
+def test_text_and_calls_that_come_as_two_choices_are_one_step(start, provider, shop, stream):
+    text, calls = step("Looking."), step(call("f"))
+    chunks = [delta(content="Looking."), delta("tool_calls", 1, tool_calls=calls["tool_calls"])]
+    provider.will(sse(*chunks, DONE) if stream else completion(text, calls), "Done.")
+    [choice] = start(sources={"shop": shop.source("f")}).chat(stream=stream).choices
+    assert (choice.message.content, shop.ran) == ("Looking.\n\nDone.", ["f"])
+
+
 def test_refusals_annotations_and_audio_are_relayed(start, provider, stream):
     cited = {"url": "https://example.com", "title": "E", "start_index": 0, "end_index": 1}
     annotations = [{"type": "url_citation", "url_citation": cited}]
@@ -181,7 +190,8 @@ def test_refusals_annotations_and_audio_are_relayed(start, provider, stream):
     ]
     provider.will(sse(*chunks, DONE, pause=0.002))
     message = start().chat(stream=stream).choices[0].message.model_dump()
-    assert (message["refusal"], message["annotations"]) == ("I cannot.", annotations)
+    numbered = [each | {"index": 0} for each in annotations] if stream else annotations
+    assert (message["refusal"], message["annotations"]) == ("I cannot.", numbered)
     audio = {"id": "au", "transcript": "I cannot.", "data": "AAAABBBB", "expires_at": 9}
     assert message["audio"] == audio
 
@@ -192,7 +202,15 @@ def test_unknown_fields_of_a_reply_are_relayed(start, provider):
     assert (reply["system_fingerprint"], reply["citations"]) == ("fp", ["a"])
 
 
-@pytest.mark.parametrize("ending", [[], [ConnectionError()], [b'data: {"choices":[{"del']])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [],
+        [ConnectionError()],
+        [b'data: {"choices":[{"del'],
+        [delta("tool_calls"), tc("f", index=1, id="b")],
+    ],
+)
 def test_nothing_runs_from_a_stream_that_is_cut_short(start, provider, shop, stream, ending):
     provider.otherwise = lambda _: sse(tc("f", "{}", index=0, id="a"), *ending, pause=0.01)
     proxy = start(sources={"shop": shop.source("f")})
@@ -201,8 +219,18 @@ def test_nothing_runs_from_a_stream_that_is_cut_short(start, provider, shop, str
     assert shop.ran == []
 
 
-def test_text_before_an_error_reaches_the_client_once(start, provider):
-    provider.will(sse(framed(delta(content="Hi")) + framed({"error": {"message": "Overheated."}})))
+@pytest.mark.parametrize(
+    "ending",
+    [
+        framed({"error": {"message": "Overheated."}}),
+        b'event: error\ndata: {"detail": "Overheated."}\n\n' + DONE,
+        b'error: {"code": 500, "message": "Overheated."}\n\n' + DONE,
+        b'{"error": {"message": "Overheated."}}\n\n' + DONE,
+        b'{"error": {"message": "Overheated."}}',
+    ],
+)
+def test_text_before_an_error_reaches_the_client_once(start, provider, ending):
+    provider.will(sse(framed(delta(content="Hi")) + ending))
     *chunks, last = chunks_of(start().post(stream=True))
     assert "".join(c["choices"][0]["delta"].get("content") or "" for c in chunks) == "Hi"
     assert "Overheated." in last["error"]["message"]
