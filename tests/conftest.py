@@ -67,7 +67,10 @@ def write_config(tmp_path, provider, store_url):
             "providers": {"fake": {"base_url": provider.url}},
             "gateways": {"team": {"model": "@fake/small", "sources": ["*"]} | (team or {})},
             "store": store_url,
-        } | sections
+        }
+        if not store_url.startswith("sqlite"):
+            config["secret_key"] = "shared"
+        config |= sections
         path = tmp_path / "toolweave.yaml"
         path.write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
         return path

@@ -60,6 +60,9 @@ async def run_scenarios(config: Config, path: Path) -> int:
         raise ConfigError(error.problems, str(path)) from None
     failed = 0
     async with connected(config, stored=False) as deployment:
+        for feed in deployment.feeds.values():
+            if feed.error:
+                terminal.warning(f"Source `{feed.name}` is unavailable: {feed.error}")
         for scenario in file.scenarios:
             model = scenario.gateway or file.gateway or choose_gateway(config, None)
             fields = {"model": model, "tools": scenario.tools, "user": scenario.user}

@@ -32,5 +32,9 @@ def write_lock(config: Config, lock: Lock) -> None:
     text = json.dumps({"version": 1, "sources": sources}, indent=2, sort_keys=True)
     # A running proxy watches the file, and must never see half of it.
     partial = lock_path(config).with_suffix(".lock.new")
-    partial.write_text(f"{text}\n", encoding="utf-8")
-    partial.replace(lock_path(config))
+    try:
+        partial.write_text(f"{text}\n", encoding="utf-8")
+        partial.replace(lock_path(config))
+    except OSError as error:
+        problem = f"cannot be written ({error.strerror}); check that its folder is writable"
+        raise ConfigError([("", problem)], str(lock_path(config))) from None

@@ -14,7 +14,7 @@ from proxy.core.storage import Record, Records, StoredTurn
 from proxy.core.tools import ServerTools
 
 DECLINED = "The user declined this call, so it was not run."
-UNKNOWN = "Error: The call was approved and started, but its outcome is unknown."
+UNKNOWN = "Error: The approved call was started and then cut off: outcome unknown."
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Encrypts stored sources and gateways, whose URLs, headers and API keys are secrets."""
 
+import os
 import secrets
 from base64 import urlsafe_b64encode
 from contextlib import suppress
@@ -58,6 +59,7 @@ def _create_once(file: Path) -> None:
     """Owner-only from the first byte, and whole before a rival worker can see it."""
     with NamedTemporaryFile("w", dir=file.parent) as draft, suppress(FileExistsError):
         print(secrets.token_urlsafe(32), file=draft, flush=True)
+        os.fsync(draft.fileno())
         file.hardlink_to(draft.name)
 
 

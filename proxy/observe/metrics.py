@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 from prometheus_client import (
     CONTENT_TYPE_PLAIN_0_0_4,
@@ -50,23 +50,27 @@ class Metrics(Observer):
             own = None
             MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
 
-        def histogram(name: str, about: str, *labels: str) -> Callable[..., Histogram]:
+        def histogram(
+            name: str, operation: str, about: str, *own_labels: str
+        ) -> Callable[..., Histogram]:
+            labels = ("gen_ai_operation_name", "gateway", *own_labels)
             buckets = _SECONDS if name.endswith("seconds") else _TOKENS
-            metric = Histogram(name, about, ("gateway", *labels), registry=own, buckets=buckets)
-            return cache(metric.labels)
+            metric = Histogram(name, about, labels, registry=own, buckets=buckets)
+            return cache(partial(metric.labels, operation))
 
         model = ("gen_ai_provider_name", "gen_ai_request_model")
         self._turns = histogram(
-            "gen_ai_server_request_duration_seconds", "Turns.", "api", "error_type"
+            "gen_ai_server_request_duration_seconds", "invoke_agent", "Turns.", "api", "error_type"
         )
         self._steps = histogram(
-            "gen_ai_client_operation_duration_seconds", "Model calls.", *model, "error_type"
+            "gen_ai_client_operation_duration_seconds", "chat", "Model calls.", *model, "error_type"
         )
         self._tokens = histogram(
-            "gen_ai_client_token_usage", "Tokens per model call.", *model, "gen_ai_token_type"
+            "gen_ai_client_token_usage", "chat", "Tokens per step.", *model, "gen_ai_token_type"
         )
         self._calls = histogram(
             "gen_ai_execute_tool_duration_seconds",
+            "execute_tool",
             "Server-side tool calls.",
             *("source", "gen_ai_tool_name", "error_type"),
         )

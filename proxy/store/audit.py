@@ -1,8 +1,9 @@
 """The log of tool calls and admin changes, and token totals. Times are epoch seconds."""
 
+import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import (
@@ -88,8 +89,8 @@ _ADD_USAGE = Upsert(usage, lambda old, new: old + new)
 class Audit:
     def __init__(self, database: Database) -> None:
         self._database = database
-        #: Until this is set, no row is too old.
-        self.days: float | None = None
+        #: How long rows last. No read returns an older one, swept or not.
+        self.days = math.inf
 
     def add_call(self, call: Call) -> None:
         when, key, user, gateway, source, tool, *rest = call
@@ -116,30 +117,36 @@ class Audit:
         start = (cast(calls.c.time * 1e6, BigInteger) // (step * 10**6) * step).label("start")
         groups = literal_column("start", BigInteger), calls.c.outcome
         query = select(start, calls.c.outcome, func.count(), func.sum(calls.c.seconds))
-        query = query.where(*_conditions(calls, only)).group_by(*groups).order_by(*groups)
+        query = query.where(*_conditions(calls, self._unexpired(only)))
+        query = query.group_by(*groups).order_by(*groups)
         return [CallCount(*row) for row in await self._database.report(query)]
 
     async def usage(self, only: Filter) -> list[Usage]:
         """Totals by key and gateway, over every hour that the filter's times touch."""
-        c = usage.c
-        whole_hours = Filter(only.equal, only.since and _hour(only.since), only.until)
+        c, only = usage.c, self._unexpired(only)
+        whole_hours = replace(only, since=only.since and _hour(only.since))
         totals = (cast(func.sum(c[name]), BigInteger) for name in Usage._fields[2:])
         query = select(c.key, c.gateway, *totals).where(*_conditions(usage, whole_hours, "hour"))
         rows = await self._database.report(query.group_by(c.key, c.gateway))
         return sorted(Usage(*row) for row in rows)
 
     async def sweep(self) -> None:
-        if self.days is not None:
-            oldest = time.time() - self.days * 24 * _HOUR
-            await self._database.purge(calls, calls.c.time < oldest)
-            await self._database.purge(changes, changes.c.time < oldest)
-            await self._database.purge(usage, usage.c.hour < _hour(oldest))
+        oldest = self._oldest()
+        await self._database.purge(calls, calls.c.time < oldest)
+        await self._database.purge(changes, changes.c.time < oldest)
+        await self._database.purge(usage, usage.c.hour < _hour(oldest))
+
+    def _oldest(self) -> float:
+        return max(time.time() - self.days * 24 * _HOUR, 0)
+
+    def _unexpired(self, only: Filter) -> Filter:
+        return replace(only, since=max(only.since or 0, self._oldest()))
 
     async def _page(
         self, table: Table, kind: type[T], only: Filter, limit: int, after: str | None
     ) -> Page[T]:
         c = table.c
-        query = select(table).where(*_conditions(table, only))
+        query = select(table).where(*_conditions(table, self._unexpired(only)))
         if after is not None:
             when, _, number = after.partition("_")
             if not 0 <= int(number) < 2**63:

@@ -21,6 +21,8 @@ class Backend(Protocol):
     begin_alone: tuple[str, ...]
     #: Gives a row if the table that its one parameter names exists.
     find_table: str
+    #: Drops the copies of deleted rows, where that is quick.
+    scrub: str | None
 
     def connect(self) -> Any:
         """A DB-API connection that commits each statement outside a `begin`."""

@@ -16,6 +16,7 @@ _ROWS_PER_DELETE = 500
 
 class Database:
     def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self.writer = Writer(Threads(backend, 1, _DEADLINE))
         self._readers = Threads(backend, backend.readers, _DEADLINE)
         # An admin's slow question must not hold up a request's quick one.
@@ -42,6 +43,10 @@ class Database:
                 return total
             # SQLite's lock has no queue: other workers get it only while this one rests.
             await asyncio.sleep(0.02)
+
+    async def scrub(self) -> None:
+        if sql := self._backend.scrub:
+            await self._reporter.read(lambda session: session.execute(sql).fetchall())
 
     async def aclose(self) -> None:
         await asyncio.gather(self.writer.aclose(), self._readers.aclose(), self._reporter.aclose())

@@ -40,6 +40,7 @@ class PostgreSQL:
         "SELECT pg_advisory_xact_lock(hashtext('toolweave'))",
     )
     find_table = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema AND tablename = %s"
+    scrub: str | None = None  # Its own vacuum does that.
 
     def __init__(self, url: str) -> None:
         try:

@@ -27,6 +27,7 @@ class SQLite:
     begin = "BEGIN IMMEDIATE"
     begin_alone: tuple[str, ...] = ("PRAGMA busy_timeout = 60000", begin)
     find_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
+    scrub: str | None = "PRAGMA wal_checkpoint(TRUNCATE)"
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)

@@ -37,12 +37,14 @@ class Store:
     async def erase(self, user: str) -> dict[str, int]:
         """Delete a user's turns, records and calls under every key, and count each."""
         await asyncio.sleep(5 * LATER_SECONDS)  # For the rows that other workers have queued.
-        return {
+        counts = {
             table.name: await self._database.purge(
                 table, table.c.user == tables.bounded(user), tables.has_user
             )
             for table in (tables.turns, tables.records, tables.calls)
         }
+        await self._database.scrub()
+        return counts
 
     async def sweep(self) -> None:
         """Delete what has expired. No read returns it in the meantime."""

@@ -122,5 +122,5 @@ def test_after_a_crash_the_outcome_is_unknown(write_config, spawn, start, settin
 
     start(**settings).post(messages=history)
 
-    assert "outcome is unknown" in provider.results[1]
+    assert "outcome unknown" in provider.results[1]
     assert shop.ran == ["view", "refund"]

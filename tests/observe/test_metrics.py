@@ -35,6 +35,7 @@ def test_turns_steps_tokens_and_calls_are_counted(start, provider, shop, stream)
     assert scraped(proxy, STEPS, "gen_ai_provider_name", "gen_ai_request_model") == {
         ("fake", "small"): 2
     }
+    assert scraped(proxy, STEPS, "gen_ai_operation_name") == {("chat",): 2}
     assert scraped(proxy, "gen_ai_client_token_usage_sum", "gen_ai_token_type") == {
         ("input",): 20,
         ("output",): 10,

@@ -70,12 +70,21 @@ async def test_rows_last_for_the_days_that_are_set(store, monkeypatch):
     await audit.add_change(Change(now, "ops", "erase", "users", ""))
     audit.days = 30
 
-    for age, count in ((29.9, 1), (30.1, 0)):
-        monkeypatch.setattr(time, "time", lambda age=age: now + age * DAY)
-        await store.sweep()
-        assert len((await audit.calls(Filter(), 9)).rows) == count
-        assert len((await audit.changes(Filter(), 9)).rows) == count
-        assert len(await audit.usage(Filter())) == count
+    async def counts():
+        pages = await audit.calls(Filter(), 9), await audit.changes(Filter(), 9)
+        totals = await audit.usage(Filter()), await audit.call_counts(Filter(), DAY)
+        return {len(rows) for rows in (*(page.rows for page in pages), *totals)}
+
+    monkeypatch.setattr(time, "time", lambda: now + 29.9 * DAY)
+    await store.sweep()
+    assert await counts() == {1}
+
+    monkeypatch.setattr(time, "time", lambda: now + 30.1 * DAY)
+    assert await counts() == {0}
+
+    await store.sweep()
+    audit.days = 60
+    assert await counts() == {0}
 
 
 async def test_closing_writes_what_is_queued(url, other):

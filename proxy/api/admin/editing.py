@@ -13,6 +13,7 @@ from proxy.config.schema import Config
 from proxy.core.deployment import Deployment
 from proxy.core.errors import ProxyError, invalid
 from proxy.core.feed import Feed
+from proxy.core.request import check_fields
 from proxy.core.storage import StoreError
 from proxy.live import LiveConfiguration
 
@@ -132,6 +133,7 @@ async def _objection(edit: Edit, running: Deployment, trial: Deployment) -> Prox
         affected = [name for name, each in gateways.items() if sources_of(each, [ref.name])]
     elif edit.settings is not None:
         trial.gateways[ref.name].check_tool_handler()
+        check_fields(trial.gateways[ref.name].defaults)
         affected = [ref.name]
     else:
         return None

@@ -1,14 +1,6 @@
-from functools import partial
-
 import pytest
 
 from fakes.admin import KEYS, Admin
-
-
-@pytest.fixture
-def start(start, store_url):
-    """Only SQLite has a place for a generated key."""
-    return start if store_url.startswith("sqlite") else partial(start, secret_key="shared")
 
 
 @pytest.fixture

@@ -50,6 +50,16 @@ def test_erasure_takes_one_users_data_and_is_logged_without_the_name(busy):
     busy.delete("users/", 400)
 
 
+def test_erasure_leaves_no_copy_in_the_stores_files(admin, shop, provider, tmp_path):
+    admin.put("sources/shop", shop.source("look"))
+    provider.will(call("look", {"id": "CANARY"}), "Done.")
+    admin.proxy.chat(key=ADMIN_KEY, user="CANARY")
+
+    assert admin.delete("users/CANARY")["turns"] == 1
+
+    assert not any(b"CANARY" in file.read_bytes() for file in tmp_path.glob("toolweave.db*"))
+
+
 def test_metrics_count_the_calls(busy):
     reply = busy.proxy.request("GET", "/metrics", ADMIN_KEY)
 

@@ -140,6 +140,7 @@ BAD_REQUESTS = [
     ("gateways/x.y", {"model": "@nobody/small"}, "model"),
     ("gateways/x", {"sources": ["missing"]}, "sources"),
     ("gateways/x", {"parameters": {"knownToolHandlerName": "odd"}}, "knownToolHandlerName"),
+    ("gateways/x", {"parameters": {"n": "one"}}, "n"),
     ("gateways/x", {"builtin_tools": ["WebSearch"]}, "builtin_tools"),
     ("gateways/x", {"skills_dir": "."}, "skills_dir"),
     ("keys/x", {"gateways": ["missing"]}, "gateways"),
