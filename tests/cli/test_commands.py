@@ -35,7 +35,7 @@ def test_check_reports_every_problem_at_once(run, write_config, shop):
         "two": shop.source("a", "b"),
         "down": {"functions_url": f"http://127.0.0.1:{free_port()}/"},
     }
-    parameters = {"knownToolHandlerName": "magic", "max_tokens": "20"}
+    parameters = {"knownToolHandlerName": "magic", "max_tokens": "many"}
     write_config({"parameters": parameters}, sources=sources)
 
     status, output = run("check")

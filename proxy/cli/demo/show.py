@@ -16,6 +16,7 @@ from proxy.cli.terminal import out, plain
 from proxy.config.errors import ConfigError
 from proxy.config.loading import validate
 from proxy.config.quick import provider_settings
+from proxy.config.references import takes_any
 from proxy.config.schema import Config, new_key
 from proxy.core.errors import ProxyError
 
@@ -45,7 +46,7 @@ def run_demo(
 
 def _first_model(config: Config) -> RealModel:
     for gateway in config.gateways.values():
-        if gateway.model and not gateway.model.endswith("/*"):
+        if gateway.model and not takes_any(gateway.model):
             provider, _, model = gateway.model[1:].partition("/")
             return config.providers[provider], model
     raise ConfigError([("gateways", "none has a fixed `model` for the demo to borrow")])
