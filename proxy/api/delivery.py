@@ -132,6 +132,7 @@ class Watch:
         self._timer.cancel()
         if self._watching:
             self._watching.cancel()
+            self._watching = None  # A cycle through its traceback would keep the request's body.
         if self._has_left and self._turn.uncancel() == 0:
             raise HungUp from None
 
@@ -139,16 +140,20 @@ class Watch:
         self._watching = self._watching or asyncio.create_task(self._watch())
 
     async def _watch(self) -> None:
-        stream = self._stream
+        # The body has been read, so all that can still be received is the hang-up.
+        await (self._keep_alive(self._stream) if self._stream else self._exchange.receive())
+        self._has_left = True
+        self._turn.cancel()
+
+    async def _keep_alive(self, stream: Stream) -> None:
+        """Ends when the client has left, or has stopped reading."""
         while True:
-            quiet = time.monotonic() - stream.last_write if stream else 0
-            if stream and stream.is_writing and quiet > STALLED_SECONDS:
-                break
-            if stream and not stream.is_writing and quiet >= KEEP_ALIVE_SECONDS:
+            quiet = time.monotonic() - stream.last_write
+            if stream.is_writing and quiet > STALLED_SECONDS:
+                return
+            if not stream.is_writing and quiet >= KEEP_ALIVE_SECONDS:
                 await stream.write(stream.keep_alive())
             with suppress(TimeoutError):
                 async with asyncio.timeout(KEEP_ALIVE_SECONDS - quiet % KEEP_ALIVE_SECONDS):
-                    await self._exchange.receive()  # The body has been read: this is the hang-up.
-                    break
-        self._has_left = True
-        self._turn.cancel()
+                    await self._exchange.receive()
+                    return
