@@ -68,8 +68,15 @@ def object_in(fields: Json, name: str) -> Json:
     return value
 
 
+def tokens_in(usage: object, *path: str) -> int:
+    """A count from a provider's usage. An answer is not lost for one that is absent or odd."""
+    for name in path:
+        usage = usage.get(name) if type(usage) is dict else None
+    return int(usage) if isinstance(usage, int | float) else 0
+
+
 def state_of(message: Json, name: str) -> list[Json]:
-    """Clients hand state back too, so it may have any shape, and a chat stream's `index`."""
+    """The typed entries of a list that passed unchecked, without a chat stream's `index`."""
     held = message.get(name)
     return [
         {name: value for name, value in each.items() if name != "index"}

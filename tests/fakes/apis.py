@@ -117,7 +117,7 @@ class FakeAnthropic(_Strict):
             assert used.isdisjoint(waiting), "tool_use ids must be unique"
             used.update(waiting)
             for block in blocks:
-                assert block.get("text") != "", "text content blocks must be non-empty"
+                assert block.get("text", "x").strip(), "text blocks must hold more than white space"
                 if block["type"] == "thinking":
                     is_valid = block["signature"] == self.signed(block["thinking"])
                     assert is_valid, "Invalid `signature` in `thinking` block"

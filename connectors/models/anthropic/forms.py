@@ -9,6 +9,7 @@ from connectors.models.crossing import (
     cannot_cross,
     malformed,
     state_of,
+    tokens_in,
     unmarked,
 )
 from connectors.toolset import Call
@@ -42,18 +43,8 @@ def part_of(block: Any, where: str, needs: list[str]) -> Json:
     match block:
         case {"type": "text", "text": str(text)}:
             part = {"type": "text", "text": text}
-        case {"type": "image", "source": source} if _is_plain(block) and (url := _url_of(source)):
-            part = {"type": "image_url", "image_url": {"url": url}}
-        case {"type": "document", "source": {"type": "text", "data": str(text)}} if _is_plain(
-            block
-        ):
-            title = block.get("title")
-            part = {"type": "text", "text": f"{title}\n\n{text}" if title else text}
-        case {"type": "document", "source": source} if _is_plain(block) and (
-            url := _url_of(source)
-        ):
-            held = {"file_data": url, "filename": block.get("title") or "document.pdf"}
-            part = {"type": "file", "file": held if url.startswith("data:") else {"file_url": url}}
+        case {"type": "image" | "document"} if _is_plain(block) and (media := _media_of(block)):
+            part = media
         case {"type": str(kind)} if kind not in _CHAT_PARTS:
             needs.append(f"{where} ({kind})")
             return dict(block)
@@ -127,8 +118,8 @@ def layout_of(blocks: list[Json]) -> list[Json]:
 
 def assistant_blocks(message: Json, uses: dict[str, Json]) -> list[Json]:
     """A chat message as blocks, around its state. `uses` are its `tool_use` blocks by call id."""
-    text, start = text_of(message.get("content")) or message.get("refusal") or "", 0
-    blocks, before_uses, is_edited = list[Json](), None, False
+    text = text_of(message.get("content")) or text_of(message.get("refusal"))
+    blocks, start, before_uses, is_edited = list[Json](), 0, None, False
     for block in state_of(message, ANTHROPIC_STATE):
         if block["type"] == "text":
             piece = str(block.get("text"))
@@ -182,33 +173,31 @@ def tool_of(definition: Json) -> Json:
 
 def chat_usage(usage: Json) -> Json:
     """Chat counts cached tokens within the prompt's. This API counts them beside it."""
-    read = usage.get("cache_read_input_tokens") or 0
-    written = usage.get("cache_creation_input_tokens") or 0
-    prompt, output = (
-        (usage.get("input_tokens") or 0) + read + written,
-        usage.get("output_tokens") or 0,
-    )
+    read = tokens_in(usage, "cache_read_input_tokens")
+    written = tokens_in(usage, "cache_creation_input_tokens")
+    prompt = tokens_in(usage, "input_tokens") + read + written
+    output = tokens_in(usage, "output_tokens")
     chat = {
         "prompt_tokens": prompt,
         "completion_tokens": output,
         "total_tokens": prompt + output,
         "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
     }
-    if thought := (usage.get("output_tokens_details") or {}).get("thinking_tokens"):
+    if thought := tokens_in(usage, "output_tokens_details", "thinking_tokens"):
         chat["completion_tokens_details"] = {"reasoning_tokens": thought}
     return chat | {name: usage[name] for name in _OWN_USAGE if usage.get(name)}
 
 
 def usage_of(chat: Json) -> Json:
-    details = chat.get("prompt_tokens_details") or {}
-    read, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
-    usage = {
-        "input_tokens": max(0, (chat.get("prompt_tokens") or 0) - read - written),
+    read = tokens_in(chat, "prompt_tokens_details", "cached_tokens")
+    written = tokens_in(chat, "prompt_tokens_details", "cache_write_tokens")
+    usage: Json = {
+        "input_tokens": max(0, tokens_in(chat, "prompt_tokens") - read - written),
         "cache_read_input_tokens": read,
         "cache_creation_input_tokens": written,
-        "output_tokens": chat.get("completion_tokens") or 0,
+        "output_tokens": tokens_in(chat, "completion_tokens"),
     }
-    if thought := (chat.get("completion_tokens_details") or {}).get("reasoning_tokens"):
+    if thought := tokens_in(chat, "completion_tokens_details", "reasoning_tokens"):
         usage["output_tokens_details"] = {"thinking_tokens": thought}
     return usage | {name: chat[name] for name in _OWN_USAGE if name in chat}
 
@@ -216,6 +205,19 @@ def usage_of(chat: Json) -> Json:
 def _is_plain(block: Json) -> bool:
     cites = block.get("citations") not in (None, {}, {"enabled": False})
     return not (cites or block.get("context") or block.get("transformations"))
+
+
+def _media_of(block: Json) -> Json | None:
+    source, title = block.get("source"), block.get("title")
+    match block["type"], source, _url_of(source):
+        case "image", _, str(url):
+            return {"type": "image_url", "image_url": {"url": url}}
+        case "document", {"type": "text", "data": str(text)}, _:
+            return {"type": "text", "text": f"{title}\n\n{text}" if title else text}
+        case "document", _, str(url):
+            held = {"file_data": url, "filename": title or "document.pdf"}
+            return {"type": "file", "file": held if url.startswith("data:") else {"file_url": url}}
+    return None
 
 
 def _url_of(source: Any) -> str | None:

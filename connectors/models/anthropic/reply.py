@@ -86,7 +86,8 @@ class MessagesReply(Assembler):
         self._blocks.append(block)
         self._open[index] = (block, {"text": []})
         if block["type"] == "tool_use":
-            self.calls.add(index, block["id"], block["name"], block.get("input"), separate=True)
+            id = str(block.get("id") or "")
+            self.calls.add(index, id, block["name"], block.get("input"), separate=True)
         elif block["type"] == "text":
             self.say(block.get("text") or "")
         else:

@@ -5,7 +5,7 @@ import re
 from msgspec import Raw
 
 from connectors.json import Json
-from connectors.model import Native, Prompt, cache_marker
+from connectors.model import Native, Prompt, cache_marker, text_of
 from connectors.models.anthropic import forms
 from connectors.models.anthropic.forms import API
 from connectors.models.crossing import CHAT_ONLY, cannot_cross, object_in, options_for, unmarked
@@ -47,8 +47,10 @@ def messages_request(
         body["system"] = system[0]["text"] if [len(b) for b in system] == [2] else system
     if prompt.stream:
         body["stream"] = True
+    # A host's profile may rename the limit for its chat API, but this one requires it as it is.
+    limit = _pop_limit(body)
     apply_profile(body, profile)
-    return body | {"model": model}
+    return body | {"model": model, "max_tokens": limit}
 
 
 def _translate_options(body: Json, native: Native) -> None:
@@ -78,9 +80,11 @@ def _translate_options(body: Json, native: Native) -> None:
     if output := output | native.fields.get("output_config", {}):
         body["output_config"] = output
 
+
+def _pop_limit(body: Json) -> object:
     budget = object_in(body, "thinking").get("budget_tokens")
     usual = DEFAULT_MAX_TOKENS + (budget if type(budget) is int else 0)
-    body["max_tokens"] = body.pop("max_completion_tokens", body.get("max_tokens", usual))
+    return body.pop("max_completion_tokens", body.pop("max_tokens", usual))
 
 
 def _tools(model: str, prompt: Prompt, native: Native, profile: Profile) -> bytes:
@@ -119,6 +123,9 @@ def _history(messages: list[Json], *, keeps_system_role: bool) -> tuple[list[Jso
             results += _blocks(message)
             continue
         results = None
+        if role == "assistant" and text_of(content).isspace():
+            # Many models write blank lines before a call. The API refuses a text that is no more.
+            message, content = message | {"content": ""}, ""
         if len(message) == 2 and type(content) is str and role in ("user", "assistant"):
             if content:
                 turns.append(message)

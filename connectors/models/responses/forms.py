@@ -3,7 +3,7 @@
 from typing import Any
 
 from connectors.json import Json
-from connectors.models.crossing import malformed
+from connectors.models.crossing import malformed, tokens_in
 from connectors.toolset import Call
 
 API = "responses"
@@ -64,11 +64,8 @@ def content_of(part: Json) -> Json:
         case {"type": "text", "text": text}:
             content = {"type": "input_text", "text": text}
         case {"type": "image_url", "image_url": {"url": url} as image}:
-            content = {
-                "type": "input_image",
-                "image_url": url,
-                "detail": image.get("detail", "auto"),
-            }
+            detail = image.get("detail") or "auto"
+            content = {"type": "input_image", "image_url": url, "detail": detail}
         case {"type": "file", "file": dict(file)}:
             content = {**file, "type": "input_file"}
         case _:
@@ -99,29 +96,26 @@ def tool_of(definition: Json) -> Json:
 
 
 def chat_usage(usage: Json) -> Json:
-    prompt, output = usage.get("input_tokens") or 0, usage.get("output_tokens") or 0
+    prompt, output = tokens_in(usage, "input_tokens"), tokens_in(usage, "output_tokens")
     return {
         "prompt_tokens": prompt,
         "completion_tokens": output,
-        "total_tokens": usage.get("total_tokens") or prompt + output,
+        "total_tokens": tokens_in(usage, "total_tokens") or prompt + output,
         "prompt_tokens_details": usage.get("input_tokens_details") or {},
         "completion_tokens_details": usage.get("output_tokens_details") or {},
     }
 
 
 def usage_of(chat: Json) -> Json:
-    prompt, output = chat.get("prompt_tokens") or 0, chat.get("completion_tokens") or 0
-    read = chat.get("prompt_tokens_details") or {}
-    written = chat.get("completion_tokens_details") or {}
+    prompt, output = tokens_in(chat, "prompt_tokens"), tokens_in(chat, "completion_tokens")
+    cached = ("cached_tokens", "cache_write_tokens")
+    thought = tokens_in(chat, "completion_tokens_details", "reasoning_tokens")
     return {
         "input_tokens": prompt,
-        "input_tokens_details": {
-            "cached_tokens": read.get("cached_tokens") or 0,
-            "cache_write_tokens": read.get("cache_write_tokens") or 0,
-        },
+        "input_tokens_details": {n: tokens_in(chat, "prompt_tokens_details", n) for n in cached},
         "output_tokens": output,
-        "output_tokens_details": {"reasoning_tokens": written.get("reasoning_tokens") or 0},
-        "total_tokens": chat.get("total_tokens") or prompt + output,
+        "output_tokens_details": {"reasoning_tokens": thought},
+        "total_tokens": tokens_in(chat, "total_tokens") or prompt + output,
     }
 
 

@@ -7,7 +7,7 @@ import msgspec
 from connectors.json import Json
 from connectors.model import Step
 from connectors.models.assembler import Assembler
-from connectors.models.crossing import RESPONSES_STATE
+from connectors.models.crossing import RESPONSES_STATE, state_of
 from connectors.models.responses import forms
 from connectors.models.upstream import Upstream
 
@@ -60,9 +60,8 @@ class ResponsesReply(Assembler):
         match kind:
             case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
                 number = self._number(event.get("output_index"), event.get("item_id"))
-                self._grow_call(
-                    len(self._call_types) - 1 if number is None else number, event["delta"]
-                )
+                latest = len(self._call_types) - 1
+                self._grow_call(latest if number is None else number, event["delta"])
             case "response.output_item.added" if event["item"]["type"] in forms.CALL_TYPES:
                 self._begin_call(event.get("output_index"), event["item"])
             case "response.reasoning_summary_part.added" if event.get("summary_index"):
@@ -75,7 +74,7 @@ class ResponsesReply(Assembler):
                 self._end(event, event.get("status") or "completed")
 
     def complete_step(self, step: Step) -> None:
-        if usage := self._response.get("usage"):
+        if type(usage := self._response.get("usage")) is dict:
             step.usage = forms.chat_usage(usage)
         if tier := self._response.get("service_tier"):
             step.extra = {"service_tier": tier}
@@ -135,7 +134,7 @@ class ResponsesReply(Assembler):
                 self._hear(part.get("text") or part.get("refusal") or "", field)
                 if logprobs := part.get("logprobs"):
                     self.show(None, {"content": logprobs})
-            if annotations := part.get("annotations"):
+            if annotations := state_of(part, "annotations"):
                 self.show({"annotations": [forms.nested(each) for each in annotations]})
         self.has_state |= "phase" in item
         self._needs_gap |= "content" in self._heard

@@ -122,7 +122,7 @@ def _call_item(call: Json, ids: CallIds) -> Json:
 
 def _assistant_items(message: Json, calls: dict[str, Json]) -> list[Json]:
     """The items as they first came, as far as the client has not edited the text or the calls."""
-    text = text_of(message.get("content")) or message.get("refusal") or ""
+    text = text_of(message.get("content")) or text_of(message.get("refusal"))
     kept = state_of(message, RESPONSES_STATE)
     said = (text_of(item.get("content")) for item in kept if item["type"] == "message")
     is_as_said = bool(kept) and "".join("".join(said).split()) == "".join(text.split())

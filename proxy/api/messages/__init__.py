@@ -14,6 +14,7 @@ def routes(site: Site) -> list[Route]:
     return [
         site.route("/v1/messages", "public", anthropic_error, POST=create_message),
         site.route("/v1/messages/count_tokens", "public", anthropic_error, POST=count_tokens),
+        site.route("/v1/messages/{unknown:path}", "public", anthropic_error),
     ]
 
 

@@ -18,7 +18,8 @@ async def count_tokens(exchange: Exchange) -> None:
     _, models = exchange.deployment.route(exchange.key, turn.request.fields["model"])
     name, _, model = models[0][1:].partition("/")
     provider, tokens = exchange.deployment.providers[name], None
-    if isinstance(provider, TranslatedProvider):
+    # Behind the interpreter, a provider is never sent tools or calls.
+    if isinstance(provider, TranslatedProvider) and turn.gateway.tool_handler == "native":
         tokens = await provider.count_tokens(model, prompt)
     exchange.add_header(b"toolweave-token-count", "estimate" if tokens is None else "exact")
     await exchange.reply({"input_tokens": _estimate(prompt) if tokens is None else tokens})

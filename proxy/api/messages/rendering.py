@@ -1,7 +1,7 @@
 """A turn's events as a Messages reply. Server-side calls do not show."""
 
 from connectors.json import Json, dumps
-from connectors.model import CallDelta, Delta
+from connectors.model import CallDelta, Delta, text_of
 from connectors.models.anthropic import forms
 from connectors.models.anthropic.forms import EXTRA_FIELDS
 from connectors.models.calls import is_object
@@ -108,7 +108,7 @@ class MessagesRendering:
     def _output(self, delta: Delta) -> bytes:
         data, text = b"", delta.text
         if fields := delta.fields:
-            text += fields.get("refusal") or ""
+            text += text_of(fields.get("refusal"))
             if ANTHROPIC_STATE in fields:
                 data = b"".join(map(self._own_block, state_of(fields, ANTHROPIC_STATE)))
             elif self._shows_thoughts and Thought.is_in(fields):
@@ -123,7 +123,7 @@ class MessagesRendering:
         """A finished block from a provider of this API. Its text may have been sent already."""
         kind, data = block["type"], b""
         if kind == "text":
-            citations = (block.get("citations") or ()) if self._open == "text" else ()
+            citations = state_of(block, "citations") if self._open == "text" else ()
             data = b"".join(self._delta("citations_delta", citation=each) for each in citations)
         elif kind == "thinking":
             if self._open != "thinking":

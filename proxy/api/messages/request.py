@@ -23,7 +23,7 @@ FIELD_NAMES = {
 }
 _ANTHROPIC_ONLY = frozenset(
     ("container", "context_management", "compaction", "mcp_servers", "inference_geo", "speed")
-) | {"diagnostics", "fallbacks", "resumption", "thread"}
+) | {"diagnostics", "fallbacks", "output_format", "resumption", "thread"}
 _CHAT_CHOICES = {choice: chat for chat, choice in forms.CHOICES.items()}
 #: The largest thinking budget that each effort stands for.
 _EFFORTS = ((4096, "low"), (16384, "medium"))
@@ -71,6 +71,8 @@ def _tool(tool: Any, index: int, native: Native) -> Json:
         raise malformed(f"{where}.input_schema", "a JSON Schema object")
     if type(tool.get("name")) is not str or not tool["name"]:
         raise malformed(f"{where}.name", "a string that is not empty")
+    if tool.get("input_examples"):
+        native.needs.append(f"{where}.input_examples")
     native.tools[tool["name"]] = tool
     return forms.function_of(tool)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from connectors.json import Json, decode, dumps
-from connectors.model import CallDelta, Delta
+from connectors.model import CallDelta, Delta, text_of
 from connectors.models.crossing import RESPONSES_STATE, state_of
 from connectors.models.responses import forms
 from connectors.toolset import Call
@@ -69,13 +69,13 @@ class Output:
             self._think(fields)
         if delta.text or delta.logprobs:
             message = self._message("output_text")
-            logprobs = [_logprob(each) for each in (delta.logprobs or {}).get("content") or ()]
+            logprobs = _logprobs(delta.logprobs.get("content")) if delta.logprobs else []
             message.part["logprobs"] += logprobs
             self._grow(message, delta.text, logprobs=logprobs)
         if fields:
-            for annotation in fields.get("annotations") or ():
+            for annotation in state_of(fields, "annotations"):
                 self._annotate(forms.flattened(annotation))
-            if refusal := fields.get("refusal"):
+            if refusal := text_of(fields.get("refusal")):
                 self._grow(self._message("refusal"), refusal)
 
     def add_call(self, piece: CallDelta) -> None:
@@ -224,7 +224,11 @@ def _approval_id(call_id: str) -> str:
     return APPROVAL_PREFIX + call_id.removeprefix("call_")
 
 
-def _logprob(entry: Json) -> Json:
+def _logprobs(entries: object) -> list[Json]:
     """Chat may leave out what this API requires."""
-    top = [each | {"bytes": each.get("bytes") or []} for each in entry.get("top_logprobs") or ()]
-    return entry | {"bytes": entry.get("bytes") or [], "top_logprobs": top}
+    return [e | {"top_logprobs": _tokens(e.get("top_logprobs"))} for e in _tokens(entries)]
+
+
+def _tokens(entries: object) -> list[Json]:
+    listed = entries if type(entries) is list else ()
+    return [each | {"bytes": each.get("bytes") or []} for each in listed if type(each) is dict]

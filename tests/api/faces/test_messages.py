@@ -197,6 +197,15 @@ def test_a_provider_that_can_count_is_asked_about_all_that_the_model_would_see(o
     assert client.headers["toolweave-token-count"] == "estimate"
 
 
+def test_a_provider_behind_the_interpreter_is_not_sent_tools_to_count(over):
+    proxy, model = over("anthropic", {"parameters": {"knownToolHandlerName": "react.v1.selfcall"}})
+    client = MessagesClient(proxy)
+
+    client.sdk.messages.count_tokens(model="team", messages=[user("Hi")])
+
+    assert (client.headers["toolweave-token-count"], model.requests) == ("estimate", [])
+
+
 def test_tokens_are_estimated_for_a_chat_provider(over):
     proxy, model = over("chat")
     client = MessagesClient(proxy)
@@ -235,6 +244,8 @@ def test_refusals_have_anthropics_shape_and_name_the_clients_own_field(over):
         ("unused", {"tools": [{"name": "f"}]}, "`tools[0].input_schema`"),
         ("unused", {"tools": [MessagesClient.tool("view")]}, "source `shop` and the request"),
         ("unused", {"tools": [search]}, "`tools[0] (web_search_20250305)`"),
+        ("unused", {"tools": [SHOW | {"input_examples": [{}]}]}, "`tools[0].input_examples`"),
+        ("unused", {"output_format": {"type": "json_schema", "schema": {}}}, "`output_format`"),
         ("unused", {"tool_choice": {"type": "tool"}}, "`tool_choice`"),
         ("unused", {"mcp_servers": [{"name": "x"}]}, "`mcp_servers`"),
         ("public", {"tools": [search]}, "public key cannot use `tools[0]"),
@@ -248,6 +259,8 @@ def test_refusals_have_anthropics_shape_and_name_the_clients_own_field(over):
         MessagesClient(proxy, key="wrong").create()
     with pytest.raises(anthropic.NotFoundError, match="not_found_error"):
         MessagesClient(proxy, model="absent").create()
+    with pytest.raises(anthropic.NotFoundError, match="not_found_error"):
+        MessagesClient(proxy).sdk.messages.batches.list()
     assert not model.requests
 
 

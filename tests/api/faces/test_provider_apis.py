@@ -82,6 +82,15 @@ def test_a_chat_request_in_the_words_of_anthropic(over):
     }
 
 
+def test_a_hosts_chat_name_for_the_token_limit_is_not_used_for_anthropic(over):
+    proxy, model = over("anthropic", settings={"profile": "azure"})
+    model.will("Hi.")
+
+    proxy.chat(max_tokens=99)
+
+    assert model.requests[0]["max_tokens"] == 99
+
+
 def test_a_base_url_may_end_in_any_part_of_the_route(start, serve):
     paths = []
 
@@ -128,14 +137,15 @@ def test_what_cannot_cross_is_refused_by_name_unless_the_profile_drops_it(over, 
 def test_a_history_that_chat_providers_take_is_made_acceptable(over, api):
     proxy, model = over(api)
     model.will("Hi.")
-    asked = step(call("show", "", id="functions.show:0"))
+    asked = step("\n\n", call("show", "", id="functions.show:0"))
     answered = tool_result("functions.show:0", "ok")
 
     proxy.chat([user("a"), {"role": "assistant", "content": ""}, *[asked, answered] * 2, user("b")])
 
+    blank = [("assistant", "\n\n")] if api == "responses" else []
     assert model.transcript == [
         ("user", "a"),
-        *[("call", "show", {}), ("tool", "ok")] * 2,
+        *[*blank, ("call", "show", {}), ("tool", "ok")] * 2,
         ("user", "b"),
     ]
 

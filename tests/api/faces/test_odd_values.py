@@ -1,13 +1,16 @@
-"""Whatever a request holds, and wherever, the answer is never an internal error."""
+"""Whatever a request or a provider's reply holds, the answer is never an internal error."""
 
 import copy
+import json
 import random
 
 import httpx
 import pytest
+from starlette.responses import JSONResponse
 
 from fakes.apis import anthropic_reply, message_item, responses_reply
 from fakes.running import user
+from proxy.core import failover
 
 SCHEMA = {"type": "object"}
 MARKER = {"type": "ephemeral"}
@@ -95,6 +98,24 @@ REQUESTS = {
         "text": {},
     },
 }
+TOKEN = {"token": "x", "logprob": -1}
+CITED = {"type": "url_citation", "url_citation": {"url": "u"}}
+REPLIES = {
+    "chat": {
+        "choices": [
+            {
+                "message": {"content": "x", "refusal": "No.", "annotations": [CITED]},
+                "logprobs": {"content": [TOKEN | {"top_logprobs": [TOKEN]}]},
+                "finish_reason": "stop",
+            }
+        ],
+        "usage": {"prompt_tokens": 1, "prompt_tokens_details": {"cached_tokens": 1}},
+    },
+    "responses": json.loads(responses_reply(False, [message_item("x", [CITED])]).body),
+    "anthropic": json.loads(
+        anthropic_reply(False, [{"type": "text", "text": "x", "citations": [CITED]}]).body
+    ),
+}
 ODD = [None, True, 7, "", "x", "custom", "assistant", [], [7], [{}], {}, {"type": []}]
 
 
@@ -120,4 +141,24 @@ def test_any_value_in_any_place_is_answered_or_refused(over, route, api):
             holder[key] = chance.choice(ODD)
             reply = client.post(route, json=body)
             assert reply.status_code < 500, holder
+            holder[key] = kept
+
+
+@pytest.mark.parametrize("api", REPLIES)
+def test_any_value_in_a_reply_is_passed_on_or_blamed_on_the_provider(
+    over, api, stream, monkeypatch
+):
+    monkeypatch.setattr(failover, "BACKOFF_SECONDS", ())
+    proxy, model = over(api, sources={})
+    body = copy.deepcopy(REPLIES[api])
+    model.otherwise = lambda _: JSONResponse(body)
+    requests = {"responses": {"input": "x"}, "messages": {"messages": [user("x")]}}
+
+    with httpx.Client(base_url=f"{proxy.url}/v1") as client:
+        for holder, key in list(places(body)):
+            kept = holder[key]
+            holder[key] = [7]
+            for route, fields in requests.items():
+                reply = client.post(route, json={"model": "team", "stream": stream} | fields)
+                assert reply.status_code != 500 and "Toolweave failed" not in reply.text, holder
             holder[key] = kept
