@@ -6,6 +6,7 @@ from typing import Protocol
 
 from connectors.json import Json
 from connectors.toolset import Call, Catalog
+from connectors.verbatim import Verbatim
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class Prompt:
     options: Json
     stream: bool
     native: Native | None = None
+    verbatim: Verbatim | None = None
 
 
 @dataclass(slots=True)

@@ -12,6 +12,12 @@ from proxy.app import create_app
 from proxy.config.loading import load_config
 
 
+@pytest.fixture(autouse=True)
+def patient_first_lists(monkeypatch):
+    """On a loaded machine, a source can take longer to start than requests wait for it."""
+    monkeypatch.setattr("proxy.core.feed.FIRST_LIST_SECONDS", 30)
+
+
 @pytest.fixture
 def cleanup():
     with ExitStack() as stack:

@@ -7,6 +7,7 @@ from itertools import count
 
 from connectors.json import Json, encode
 from connectors.model import CallDelta, Delta
+from connectors.verbatim import Verbatim
 from proxy.api.delivery import deliver, open_turn
 from proxy.api.endpoint import openai_error
 from proxy.api.exchange import Exchange
@@ -19,7 +20,9 @@ _DONE = b"data: [DONE]\n\n"
 
 
 async def create_completion(exchange: Exchange) -> None:
-    turn = await open_turn(exchange, "chat", await exchange.json())
+    body = await exchange.json()
+    turn = await open_turn(exchange, "chat", body)
+    turn.loop.verbatim = Verbatim(exchange.body, body.get("messages") or [])
     await deliver(exchange, turn, ChatRendering(turn))
 
 

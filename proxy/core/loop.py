@@ -10,6 +10,7 @@ from connectors.json import Json
 from connectors.model import CallDelta, Delta, Model, Native, Prompt, ProviderError, Step
 from connectors.result import Result
 from connectors.toolset import Call
+from connectors.verbatim import Verbatim
 from proxy.core.client_tools import ClientTools
 from proxy.core.events import ServerCall
 from proxy.core.gateway import Gateway
@@ -38,11 +39,14 @@ class Loop:
     stream: bool
     media: bool
     max_calls: int
+    #: What a face adds to its request's chat form. See `Prompt`.
     native: Native | None = None
+    verbatim: Verbatim | None = None
 
     def prompt(self, options: Json) -> Prompt:
         offered, theirs = self.tools.toolset.offered(), self.client_tools.definitions
-        return Prompt(self.history.messages, offered, theirs, options, self.stream, self.native)
+        messages = self.history.messages
+        return Prompt(messages, offered, theirs, options, self.stream, self.native, self.verbatim)
 
     async def run(self) -> AsyncGenerator[Delta | CallDelta | ServerCall | StepEnded]:
         steps_left = self.gateway.settings.max_steps

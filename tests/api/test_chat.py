@@ -87,11 +87,25 @@ def test_fields_that_the_proxy_does_not_read_pass_through(start, provider):
     assert provider.requests[0]["future_field"] == {"a": [1.5, None]}
 
 
-def test_half_an_emoji_is_read_as_a_replacement_character(start, provider):
+def test_a_long_history_is_changed_only_where_a_short_one_would_be(start, provider):
+    provider.will("Hi.")
+    long = "Déjà vu — " * 5000
+    system, answer = {"role": "system", "content": long}, {"role": "assistant", "content": long}
+
+    start({"instructions": "Be brief."}).post(
+        messages=[system, user(long), answer | {"annotations": []}, user("Why?")]
+    )
+
+    joined = system | {"content": f"Be brief.\n\n{long}"}
+    assert provider.messages == [joined, user(long), answer, user("Why?")]
+
+
+@pytest.mark.parametrize("padding", [0, 50_000])
+def test_half_an_emoji_is_read_as_a_replacement_character(start, provider, padding):
     provider.will("Hi.")
     body = rb'{"model":"team","messages":[{"role":"user","content":"\ud83d \ud83d\ude00 \\ud83d"}]}'
 
-    start().request("POST", "/v1/chat/completions", content=body)
+    start().request("POST", "/v1/chat/completions", content=body + b" " * padding)
 
     assert provider.messages == [user("\ufffd 😀 \\ud83d")]
 

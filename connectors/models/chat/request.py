@@ -13,7 +13,8 @@ from connectors.models.profiles import Profile, apply_profile
 def chat_request(model: str, prompt: Prompt, profile: Profile, *, media: bool) -> bytes:
     prompt = for_chat(prompt, profile)
     messages = shape_history(prompt.messages, profile, media=media)
-    body = {"model": model, "messages": messages, **prompt.options}
+    sent = prompt.verbatim.for_encoding(messages) if prompt.verbatim else messages
+    body = {"model": model, "messages": sent, **prompt.options}
     if prompt.stream:
         body["stream"], body["stream_options"] = True, {"include_usage": True}
     if tools := encoded_tools(model, prompt, profile, renderer(profile)):
