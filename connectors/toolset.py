@@ -51,7 +51,8 @@ class Tool:
 
     @cached_property
     def read_only(self) -> bool:
-        return (self.definition.get("annotations") or {}).get("readOnlyHint") is True
+        hints = self.definition.get("annotations")
+        return isinstance(hints, dict) and hints.get("readOnlyHint") is True
 
     @cached_property
     def check(self) -> ArgumentCheck:

@@ -46,7 +46,8 @@ class Failures:
 
     def lost(self, error: HttpError) -> ProviderError:
         """No whole reply arrived."""
-        message = f"Provider `{self._name}` failed: {error}."
+        fix = "" if error.sent else " Check its `base_url`, and that it is running."
+        message = f"Provider `{self._name}` failed: {error}.{fix}"
         retryable = not isinstance(error, TooLargeError)
         return ProviderError(504 if error.timed_out else 502, message, retryable=retryable)
 
@@ -68,11 +69,8 @@ class Failures:
         details = _details(error)
         for name in ("code", "status", "status_code", "type"):
             value = str(details.get(name))
-            if (
-                status := int(value)
-                if re.fullmatch(r"[45]\d\d", value)
-                else _STATUS_OF_TYPE.get(value)
-            ):
+            status = int(value) if re.fullmatch(r"[45]\d\d", value) else _STATUS_OF_TYPE.get(value)
+            if status:
                 return self._translate(status, details, None)
         return self._translate(502, details, None)
 

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 
+from aiohttp.helpers import parse_mimetype
 from pydantic import ValidationError
 from yarl import URL
 
-from connectors.http import Endpoint, Http, HttpError, same_origin
+from connectors.http import Endpoint, Http, HttpError, Reply, same_origin
 from connectors.json import Json, decode, encode
 from connectors.result import Result
 from connectors.settings import revealed
@@ -102,7 +104,7 @@ class Functions(Source):
         try:
             with await callback.send("POST", body, headers) as reply:
                 if 200 <= reply.status < 300:
-                    return Result.of(await reply.text())
+                    return Result.of(await _text(reply))
         except HttpError as error:
             raise SourceError.of_call(str(error), sent=error.sent) from error
         log.warning("Function %r of source %r answered HTTP %d.", name, self._name, reply.status)
@@ -153,7 +155,7 @@ class RemoteFunctions(Functions):
             with await self._list.send("GET", None, signature) as reply:
                 if not 200 <= reply.status < 300:
                     raise SourceError(f"its `functions_url` answered HTTP {reply.status}")
-                listed = decode(await reply.text())
+                listed = decode(await _text(reply))
         except HttpError as error:
             raise SourceError(str(error)) from error
         except ValueError:
@@ -162,6 +164,16 @@ class RemoteFunctions(Functions):
             case {"functions": list(entries)}:
                 return entries
         raise SourceError('its `functions_url` must answer with JSON: {"functions": [...]}')
+
+
+async def _text(reply: Reply) -> str:
+    """The function has run by now, so a charset that nobody knows must not fail its call."""
+    body = await reply.read()
+    charset = parse_mimetype(reply.headers.get("Content-Type", "")).parameters.get("charset")
+    if charset and charset.lower() != "utf-8":
+        with suppress(LookupError, ValueError):
+            body = body.decode(charset, "replace").encode(errors="replace")
+    return body.decode("utf-8-sig", "replace")
 
 
 def _fault(error: ValueError) -> str:

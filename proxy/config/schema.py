@@ -59,6 +59,7 @@ ModelName = Annotated[Word, _matching(r"@[^/\s]+/\S.*", '"@provider/model", in q
 Rate = Annotated[
     Word, _matching(r"[1-9][0-9]{0,11}/(second|minute|hour|day)", "a rate such as `100/minute`")
 ]
+Digest = Annotated[Word, _matching("[0-9a-f]{64}", "a SHA-256 in lower-case hex")]
 AnySource = Annotated[SerializeAsAny[SourceSettings], BeforeValidator(_source_of_its_kind)]
 
 
@@ -117,9 +118,7 @@ class GatewaySettings(HostedGatewaySettings):
 
 class KeySettings(Settings):
     key: Secret | None = None
-    key_hash: Annotated[Word, _matching("[0-9a-f]{64}", "a SHA-256 in lower-case hex")] | None = (
-        None
-    )
+    key_hash: Digest | None = None
     type: Literal["private", "public", "admin"] = "private"
     gateways: list[Word] | None = None
     allow_tools: list[Word] | None = None

@@ -58,9 +58,8 @@ class Failover:
             if failure.code == "context_length_exceeded" and not has_shed and self.history.shed():
                 has_shed = True
             elif failure.retryable and retries < len(BACKOFF_SECONDS) and wait <= MAX_RETRY_AFTER:
-                await asyncio.sleep(
-                    max(wait, BACKOFF_SECONDS[retries] * random.uniform(0.75, 1.25))
-                )
+                backoff = BACKOFF_SECONDS[retries] * random.uniform(0.75, 1.25)
+                await asyncio.sleep(max(wait, backoff))
                 retries += 1
             elif failure.retryable and len(self.models) > 1:
                 self.models, retries = self.models[1:], 0

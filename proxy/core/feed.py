@@ -192,7 +192,7 @@ class Feed:
                     raise ValueError("it differs from the lock file; review it and lock again")
                 if not own:
                     raise ValueError("it has no name")
-                parameters = as_parameters(definition.get("inputSchema", {}))
+                parameters = as_parameters(definition.get("inputSchema") or {})
             except ValueError as reason:
                 warnings.append(f"Tool `{own}` is withheld: {reason}.")
                 continue

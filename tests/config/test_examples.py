@@ -28,16 +28,36 @@ def env(provider):
     return {"MODEL_BASE_URL": provider.url, "PATH": path}
 
 
+def code_in(page):
+    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)[1]
+
+
 def test_the_client_guides_code_runs_on_the_minimal_example(examples, env, spawn, provider, capsys):
     proxy = spawn(examples / "minimal.yaml", env=env)
     wait_for(lambda: "get_current_time" in proxy.request("GET", "/v1/tools?model=assistant").text)
     provider.will(step(TOKYO, call("show_on_map")), "It is late.")
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/clients.md").read_text("utf-8"), re.S)[1]
 
-    exec(code.replace("http://127.0.0.1:8080", proxy.url), {})
+    exec(code_in("docs/clients.md").replace("http://127.0.0.1:8080", proxy.url), {})
 
     assert capsys.readouterr().out == "It is late.\n"
     assert "+09:00" in provider.results[0] and provider.results[1] == "Shown."
+
+
+@pytest.mark.parametrize(
+    ("key", "result"),
+    [("shared", "Order 7 has shipped."), ("other", "Error: the function failed.")],
+)
+def test_the_guides_endpoint_answers_only_signed_calls(
+    start, serve, provider, monkeypatch, key, result
+):
+    monkeypatch.setenv("HOOK_KEY", "shared")
+    exec(code_in("docs/protocol-functions.md"), module := {})
+    function = {"name": "view_order", "callbackUrl": f"{serve(module['app']).url}/tools"}
+    provider.will(call("view_order", {"id": "7"}), "Done.")
+
+    start(sources={"orders": {"functions": [function]}}, hook_key=key).chat()
+
+    assert provider.results == [result]
 
 
 def test_the_example_scenarios_pass(examples, env, provider):

@@ -43,10 +43,8 @@ class ChatProvider:
         upstream = self._upstream
         if self._is_unknown and upstream.server in SELF_NAMED:
             log.info("Provider `%s` says that it is %s.", self._name, upstream.server)
-            self._profile, self._is_unknown = (
-                Profile.model_validate(PROFILES[upstream.server]),
-                False,
-            )
+            self._profile = Profile.model_validate(PROFILES[upstream.server])
+            self._is_unknown = False
         body = chat_request(model, prompt, self._profile, media=self._media)
         late_state, several = self._profile.late_state, prompt.options.get("n", 1) > 1
         answer = ChatReply(

@@ -140,7 +140,7 @@ def test_no_connection_and_no_answer_can_be_retried(error_of):
     assert (slow.status, slow.retryable) == (504, True)
     down = error_of("Unused.", base_url=f"http://127.0.0.1:{free_port()}/v1?key={KEY}")
     assert (down.status, down.retryable) == (502, True)
-    assert str(down) == "Provider `fake` failed: could not connect."
+    assert str(down).startswith("Provider `fake` failed: could not connect. Check its `base_url`")
 
 
 @pytest.mark.parametrize(
