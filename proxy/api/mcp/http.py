@@ -71,8 +71,11 @@ async def _answer(
         _check_argument_headers(exchange, visit, message["params"])
     if method == "subscriptions/listen" and reply.stream is None:
         raise ProxyError(406, "not_acceptable", "To listen, send `Accept: text/event-stream`.")
+    runner = ServerRunner(server, connection, visit)
+    dispatch = runner.on_request
+    del runner.on_request  # Cached, it makes a cycle that keeps the result in memory.
     with Watch(exchange, reply.stream):
-        return await ServerRunner(server, connection, visit).on_request(reply, method, params)
+        return await dispatch(reply, method, params)
 
 
 def _is_well_formed(message: Json) -> bool:
