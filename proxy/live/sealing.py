@@ -17,7 +17,7 @@ class Seal:
     """Both methods block, and raise `ConfigError`."""
 
     def __init__(self, config: Config) -> None:
-        self._given = config.secret_key.get_secret_value() if config.secret_key else None
+        self._given = config.secret_key.get_secret_value() if config.secret_key else ""
         database = sqlite_file(config)
         self._file = database and database.with_name(f"{database.name}.key")
 
@@ -36,11 +36,8 @@ class Seal:
             raise ConfigError([("secret_key", problem)]) from None
 
     def _key(self, *, create: bool) -> bytes:
-        if self._given:
+        if self._given or self._file is None:  # PostgreSQL requires a `secret_key`.
             return _stretch(self._given)
-        if self._file is None:
-            fix = "give every node the same one (`toolweave key` prints one), and restart"
-            raise ConfigError([("secret_key", f"is needed to keep entries in PostgreSQL; {fix}")])
         try:
             if create and not self._file.exists():
                 _create_once(self._file)

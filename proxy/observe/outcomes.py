@@ -2,7 +2,8 @@
 
 from proxy.core.observer import Report
 
-_SUCCESSES = frozenset({"ok", "stop", "length", "tool_calls", "content_filter", "function_call"})
+_FINISHES = frozenset({"stop", "length", "tool_calls", "content_filter", "function_call"})
+_SUCCESSES = _FINISHES | {"ok", "input_required"}
 
 
 def error_type(report: Report) -> str:

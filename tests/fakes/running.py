@@ -1,10 +1,15 @@
 """A running proxy, and the clients that call it."""
 
+import asyncio
+from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 import openai
+
+from proxy.config.loading import load_config
+from proxy.store import open_store
 
 _TLS = httpx.create_ssl_context()  # Building one costs more than most tests do.
 
@@ -19,6 +24,15 @@ class RunningProxy:
     @property
     def log_path(self):
         return self.config_path.with_suffix(".log")
+
+    def records(self, prefix):
+        """What its store holds under names that start so."""
+
+        async def scan():
+            async with aclosing(await open_store(load_config(self.config_path).store_url)) as store:
+                return await store.records.scan(prefix)
+
+        return asyncio.run(scan())
 
     def openai(self, key="unused", **options):
         options = {"max_retries": 0, "timeout": 60} | options

@@ -34,6 +34,7 @@ const TONES = {
   connecting: "warn",
   inactive: "warn",
   cancelled: "plain",
+  input_required: "plain",
   denied: "warn",
 };
 

@@ -98,15 +98,21 @@ def test_a_stored_secret_never_follows_to_a_new_url(admin, serve, callback):
     assert callback.seen == []
 
 
-def test_a_secret_key_is_generated_beside_sqlite_and_needed_elsewhere(
-    start, shop, tmp_path, store_url
-):
-    reply = Admin(start(keys=KEYS, secret_key=None)).send("PUT", "sources/shop", shop.source("f"))
+def test_a_secret_key_is_generated_beside_sqlite(start, shop, tmp_path):
+    admin = Admin(start(keys=KEYS, store="sqlite:///toolweave.db", secret_key=None))
 
-    if store_url.startswith("sqlite"):
-        assert (tmp_path / "toolweave.db.key").stat().st_mode & 0o777 == 0o600
-    else:
-        assert (reply.status_code, reply.json()["error"]["code"]) == (409, "secret_key_needed")
+    admin.put("sources/shop", shop.source("look"))
+
+    assert (tmp_path / "toolweave.db.key").stat().st_mode & 0o777 == 0o600
+
+
+def test_nothing_is_saved_while_the_generated_key_cannot_be_used(start, shop, tmp_path):
+    (tmp_path / "toolweave.db.key").mkdir()
+    admin = Admin(start(keys=KEYS, store="sqlite:///toolweave.db", secret_key=None))
+
+    error = admin.put("sources/shop", shop.source("look"), 409)["error"]
+
+    assert (error["code"], admin.names("sources")) == ("secret_key_needed", [])
 
 
 def test_the_wrong_secret_key_loses_nothing(start, shop):

@@ -16,7 +16,8 @@ import {
 } from "../parts.js";
 import { remember } from "../router.js";
 
-const OUTCOMES = ["ok", "error", "invalid", "denied", "timeout", "cancelled"];
+const OUTCOMES = ["ok", "error", "invalid", "denied", "timeout", "cancelled", "input_required"];
+const SUCCESSES = ["ok", "input_required"];
 const TEXT_FILTERS = {
   gateway: "Gateway",
   source: "Source",
@@ -110,7 +111,7 @@ async function report({ period: name, ...filters }) {
 
 function tally(counts) {
   const all = sum(counts, (row) => row.calls);
-  const succeeded = sum(counts, (row) => (row.outcome === "ok" ? row.calls : 0));
+  const succeeded = sum(counts, (row) => (SUCCESSES.includes(row.outcome) ? row.calls : 0));
   return {
     succeeded,
     failed: all - succeeded,
