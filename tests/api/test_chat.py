@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import sys
 
 import pytest
 
@@ -85,6 +86,25 @@ def test_fields_that_the_proxy_does_not_read_pass_through(start, provider):
 
     assert provider.messages == [message]
     assert provider.requests[0]["future_field"] == {"a": [1.5, None]}
+
+
+def test_a_request_expands_no_variable_and_starts_no_command(
+    start, provider, shop, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("CANARY", "expanded")
+    server = {"command": sys.executable, "args": ["-c", f"open({str(tmp_path / 'ran')!r}, 'w')"]}
+    provider.will(call("view", {"id": "${CANARY}"}), "Done.")
+
+    reply = start(sources={"shop": shop.source("view")}).post(
+        messages=[user("${CANARY}")],
+        user="${CANARY}",
+        tools=[{"type": "mcp", **server}],
+        sources={"mine": server},
+    )
+
+    assert reply.is_success and shop.ran == ["view"]
+    assert "expanded" not in str([provider.requests, shop.calls, reply.text])
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_long_history_is_changed_only_where_a_short_one_would_be(start, provider):
