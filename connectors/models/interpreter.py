@@ -36,8 +36,9 @@ class Interpreter:
             yield Step(message, "", [call], "tool_calls", self._usage)
             return
         self._has_chosen = True
-        messages = wording.without_calls(prompt.messages, choosing=False)
-        answering = Prompt(messages, _NO_TOOLS, (), options, prompt.stream)
+        answering = Prompt(
+            wording.for_answer(prompt.messages), _NO_TOOLS, (), options, prompt.stream
+        )
         async with aclosing(self.model.step(answering)) as events:
             async for event in events:
                 if isinstance(event, Delta):
@@ -55,7 +56,8 @@ class Interpreter:
             return None
         forced = mode == "required"
         custom = [tool_name(tool) for tool in prompt.client_tools if tool["type"] == "custom"]
-        messages = wording.question(prompt.messages, tools, forced)
+        request = wording.request(prompt.messages, forced)
+        messages = wording.for_choice(prompt.messages, tools, request)
         options = {k: v for k, v in options.items() if k not in _ANSWER_OPTIONS}
         for _ in range(2):
             events = self.model.step(Prompt(messages, _NO_TOOLS, (), options, stream=False))
@@ -66,7 +68,7 @@ class Interpreter:
             try:
                 return _as_call(read_choice(text), tools, custom, forced)
             except ValueError as fault:
-                messages = [*messages, *wording.correction(text, str(fault), forced)]
+                messages = [*messages, *wording.correction(text, str(fault), request)]
         return None
 
 

@@ -15,7 +15,68 @@ _CALL = '{"tool": "NAME", "arguments": {...}}'
 _NULL = '{"tool": null}'
 
 
-def without_calls(messages: list[Json], *, choosing: bool) -> list[Json]:
+def request(messages: list[Json], forced: bool) -> str:
+    """The sentence that asks for a choice."""
+    if forced:
+        return f"Reply with one JSON object only, to call a tool: {_CALL}"
+    if messages[-1]["role"] == "tool":
+        return (
+            f"Reply with one JSON object only. If the results above are enough: {_NULL}. "
+            f"If another call is needed: {_CALL}"
+        )
+    return f"Reply with one JSON object only. To call a tool: {_CALL}. If none is needed: {_NULL}"
+
+
+def for_choice(messages: list[Json], tools: Mapping[str, str], request: str) -> list[Json]:
+    """The conversation, after the tools' descriptions and before the request."""
+    listing = "\n".join(tools.values())
+    briefing = (
+        f"You have access to these tools:\n<tools>\n{listing}\n</tools>\n\n"
+        f"You do not answer yet. You choose the next tool to call, by writing {_CALL}."
+    )
+    first, *rest = _without_calls(messages, choosing=True) or [{"role": "user", "content": ""}]
+    if first["role"] in ("system", "developer"):
+        asked = [first | {"content": _joined(first.get("content"), briefing)}, *rest]
+    else:
+        asked = [{"role": "system", "content": briefing}, first, *rest]
+    _join(asked, {"role": "user", "content": request})
+    return asked
+
+
+def for_answer(messages: list[Json]) -> list[Json]:
+    plain = _without_calls(messages, choosing=False)
+    if messages[-1]["role"] == "tool":
+        # A small model that is left with a bare result tends to copy it out.
+        _join(plain, {"role": "user", "content": "Now answer me, using the results above."})
+    return plain
+
+
+def correction(reply: str, fault: str, request: str) -> list[Json]:
+    return [
+        {"role": "assistant", "content": reply.strip() or "(nothing)"},
+        {"role": "user", "content": f"{fault} {request}"},
+    ]
+
+
+def as_choice(name: str, arguments: str) -> str:
+    return f'{{"tool": {dumps(name)}, "arguments": {arguments or "{}"}}}'
+
+
+@lru_cache(64)
+def describe_all(catalog: Catalog) -> Mapping[str, str]:
+    return {tool.name: describe(tool.as_chat()) for tool in catalog}
+
+
+def describe(tool: Json) -> str:
+    spec = tool[tool["type"]]
+    schema = _FREE_TEXT if tool["type"] == "custom" else spec.get("parameters") or {}
+    description = spec.get("description") or ""
+    function = {"name": spec["name"], "description": description, "parameters": schema}
+    # Many chat templates list tools in just this form, spaces included, so models know it.
+    return json.dumps({"type": "function", "function": function}, ensure_ascii=False)
+
+
+def _without_calls(messages: list[Json], *, choosing: bool) -> list[Json]:
     """For a choice, earlier calls are the model's own choices, so that it sees what it has done.
 
     For an answer they are told with their results, or their notation would turn up in it.
@@ -46,59 +107,6 @@ def _name_and_arguments(call: Json) -> tuple[str, str]:
     if custom := call.get("custom"):
         return custom["name"], dumps({"input": custom.get("input")})
     return call["function"]["name"], call["function"].get("arguments") or "{}"
-
-
-def question(messages: list[Json], tools: Mapping[str, str], forced: bool) -> list[Json]:
-    """The conversation, after the tools' descriptions and before the request for a choice."""
-    listing = "\n".join(tools.values())
-    briefing = (
-        f"You have access to these tools:\n<tools>\n{listing}\n</tools>\n\n"
-        f"You do not answer yet. You choose the next tool to call, by writing {_CALL}."
-    )
-    has_results = messages[-1]["role"] == "tool"
-    first, *rest = without_calls(messages, choosing=True) or [{"role": "user", "content": ""}]
-    if first["role"] in ("system", "developer"):
-        asked = [first | {"content": _joined(first.get("content"), briefing)}, *rest]
-    else:
-        asked = [{"role": "system", "content": briefing}, first, *rest]
-    _join(asked, {"role": "user", "content": _request(forced, has_results)})
-    return asked
-
-
-def correction(reply: str, fault: str, forced: bool) -> list[Json]:
-    return [
-        {"role": "assistant", "content": reply.strip() or "(nothing)"},
-        {"role": "user", "content": f"{fault} {_request(forced, has_results=False)}"},
-    ]
-
-
-def as_choice(name: str, arguments: str) -> str:
-    return f'{{"tool": {dumps(name)}, "arguments": {arguments or "{}"}}}'
-
-
-def _request(forced: bool, has_results: bool) -> str:
-    if forced:
-        return f"Reply with one JSON object only, to call a tool: {_CALL}"
-    if has_results:
-        return (
-            f"Reply with one JSON object only. If the results above are enough: {_NULL}. "
-            f"If another call is needed: {_CALL}"
-        )
-    return f"Reply with one JSON object only. To call a tool: {_CALL}. If none is needed: {_NULL}"
-
-
-@lru_cache(64)
-def describe_all(catalog: Catalog) -> Mapping[str, str]:
-    return {tool.name: describe(tool.as_chat()) for tool in catalog}
-
-
-def describe(tool: Json) -> str:
-    spec = tool[tool["type"]]
-    schema = _FREE_TEXT if tool["type"] == "custom" else spec.get("parameters") or {}
-    description = spec.get("description") or ""
-    function = {"name": spec["name"], "description": description, "parameters": schema}
-    # Many chat templates list tools in just this form, spaces included, so models know it.
-    return json.dumps({"type": "function", "function": function}, ensure_ascii=False)
 
 
 def _join(messages: list[Json], message: Json) -> None:

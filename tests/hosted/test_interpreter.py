@@ -9,6 +9,7 @@ from fakes.running import client_tool, tool_result, user
 
 ON = {"parameters": {"knownToolHandlerName": "react.v1.selfcall"}}
 NULL = '{"tool": null}'
+GO_ON = "Now answer me, using the results above."
 
 
 def choose(tool, **arguments):
@@ -35,9 +36,8 @@ def test_a_choice_becomes_a_server_side_call(proxy, provider, shop, stream):
     assert shop.calls[0]["function"] == {"name": "view", "content": {"id": "7"}}
     assert reply.usage.total_tokens == 45
     assert "Runs view." in provider.requests[0]["messages"][0]["content"]
-    assert provider.messages == [
-        user('Hello\n\n[The tool view was called with {"id":"7"}. Its result:]\nview ran')
-    ]
+    told = '[The tool view was called with {"id":"7"}. Its result:]\nview ran'
+    assert provider.messages == [user(f"Hello\n\n{told}\n\n{GO_ON}")]
 
 
 @pytest.mark.parametrize("excluded", [[], ["*"]], ids=["beside ours", "alone"])
@@ -54,7 +54,7 @@ def test_a_choice_becomes_a_client_side_call(proxy, provider, stream, excluded):
     assert (choice.finish_reason, choice.message.content or None) == ("tool_calls", None)
     assert (theirs.function.name, theirs.function.arguments) == ("show", '{"page":1}')
     assert reply.choices[0].message.content == "Shown."
-    assert provider.messages[0]["content"][-1]["text"] == "on screen"
+    assert [part["text"] for part in provider.messages[0]["content"][-2:]] == ["on screen", GO_ON]
 
 
 def test_definitions_are_told_whole(proxy, provider):
@@ -97,7 +97,7 @@ def test_built_ins_and_documents_work_through_it(start, provider, write_files, s
 
     assert proxy.chat(stream=stream).choices[0].message.content == "216 hours."
     assert "Refunds take 9 days." in provider.messages[0]["content"]
-    assert provider.messages[0]["content"].endswith("\n216")
+    assert provider.messages[0]["content"].endswith(f"\n216\n\n{GO_ON}")
 
 
 @pytest.mark.parametrize("bad", ["Hmm, let me think.", choose("nope"), ""])
