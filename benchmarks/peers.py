@@ -11,11 +11,13 @@ from pathlib import Path
 
 from benchmarks.client import Client
 from benchmarks.contender import Contender
-from benchmarks.processes import LAUNCHERS, Server, free_port, serving
+from benchmarks.processes import LAUNCHERS, ROOT, Server, free_port, serving
 from benchmarks.rig import Rig
 from benchmarks.workloads import KEY, MODEL, Json, Workload
 
 HOME = Path(os.environ.get("TOOLWEAVE_PEERS", "~/.cache/toolweave-peers")).expanduser().resolve()
+#: Portkey has no setting for its address, and would listen on every interface.
+LOOPBACK = ROOT / "tests" / "interop" / "loopback.cjs"
 
 
 class Peer(Contender):
@@ -109,7 +111,7 @@ class Portkey(Peer):
     def serve(self, rig: Rig, workload: Workload) -> AbstractAsyncContextManager[Server]:
         port = free_port()
         script = self.home / "node_modules" / self.package / "build" / "start-server.js"
-        command = ["node", "-r", LAUNCHERS / "loopback.cjs", script, "--headless", f"--port={port}"]
+        command = ["node", "-r", LOOPBACK, script, "--headless", f"--port={port}"]
         return serving(command, port, rig.new_folder(), env={"NODE_ENV": "production"}, ready="/")
 
     def client(self, rig: Rig, workload: Workload, url: str) -> Client:

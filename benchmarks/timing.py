@@ -19,6 +19,8 @@ from benchmarks.workloads import Workload
 CONNECTIONS = 16
 #: Logs and audit rows are written after the reply, and are part of its cost.
 SETTLE_SECONDS = 0.25
+#: Spans are sent in batches, a second apart.
+SPAN_SECONDS = 1.1
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Entrant:
             latencies = await self.client.load(CONNECTIONS, seconds)
         except BenchmarkError as error:
             raise BenchmarkError(f"{error}\n{self.server.last_words()}") from error
-        await asyncio.sleep(SETTLE_SECONDS)
+        await asyncio.sleep(SPAN_SECONDS if self.workload.observed == "traced" else SETTLE_SECONDS)
         cpu = self.server.cpu_seconds() - cpu
         self._check_work(len(latencies), await self.rig.seen() - seen)
         percentiles = statistics.quantiles(latencies, n=100, method="inclusive")

@@ -38,7 +38,7 @@ class Toolweave(Contender):
         command = [sys.executable, "-m", module, "serve", "--port", port, "--workers", self.workers]
         env = dict(self.env)
         if workload.observed == "traced":
-            env |= {"OTEL_EXPORTER_OTLP_ENDPOINT": rig.url, "OTEL_BSP_SCHEDULE_DELAY": "200"}
+            env["OTEL_EXPORTER_OTLP_ENDPOINT"] = rig.url
         start = partial(serving, command, port, folder, env=env, ready="/ready")
         async with AsyncExitStack() as stack:
             if workload.store == "postgresql":
