@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work when run, to keep the others quick."""
 
 import asyncio
+import gc
 import io
 import sys
 from pathlib import Path
@@ -63,6 +64,7 @@ def serve(
     mcp_config: McpConfig = None,
 ) -> None:
     """Run the proxy."""
+    gc.disable()  # Imports make no garbage. `run_server` turns it on again.
     from proxy.cli.serve import run_server
 
     run_server(_load(config, base_url, api_key, mcp, mcp_config), host, port, workers)

@@ -35,6 +35,8 @@ def run_server(config: Config, host: str, port: int, workers: int) -> None:
     if not config.keys and not is_loopback(host):
         fix = "add `keys` to the configuration (`toolweave key` prints one), or use 127.0.0.1"
         raise ConfigError([("--host", f"without keys, Toolweave serves loopback only; {fix}")])
+    gc.freeze()
+    gc.enable()
     listener = listen(host, port)
     log_to_stderr()
     shown = f"[{host}]" if ":" in host else host

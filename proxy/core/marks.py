@@ -10,6 +10,8 @@ from connectors.json import Json, decode, dumps, encode
 from connectors.model import text_of
 from connectors.toolset import Call
 
+_WIDE_SPACES = [space for space in map(chr, range(0x80, 0x3001)) if space.isspace()]
+
 
 def calls_of(message: Json) -> list[Call]:
     calls = []
@@ -22,7 +24,9 @@ def calls_of(message: Json) -> list[Call]:
 
 
 def text_mark(text: str) -> str:
-    text = text if text.isascii() else "".join(text.split())
+    # Splitting is slow, and only these need it.
+    if not text.isascii() and any(map(text.__contains__, _WIDE_SPACES)):
+        text = "".join(text.split())
     return _digest(text.encode().translate(None, b" \t\r\n\f\v"))
 
 
