@@ -107,7 +107,7 @@ class Wire(asyncio.Protocol):
         self.close()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.close(error and HttpError(LOST))
+        self.close(HttpError(LOST) if error else None)
         self._maker.connection_lost(None)
         self._connection.close()
 
