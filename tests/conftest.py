@@ -3,6 +3,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 import yaml
+from sqlalchemy import NullPool, create_engine
 
 from fakes.provider import FakeProvider
 from fakes.running import RunningProxy
@@ -59,6 +60,17 @@ def stream(request):
 def store_url():
     """A SQLite file beside the test's configuration."""
     return "sqlite:///toolweave.db"
+
+
+@pytest.fixture
+def url(store_url, tmp_path):
+    """The same store, from any folder."""
+    return store_url.replace("sqlite:///", f"sqlite:///{tmp_path}/")
+
+
+@pytest.fixture
+def database(url):
+    return create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
 
 
 @pytest.fixture

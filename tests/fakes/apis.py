@@ -193,7 +193,9 @@ class FakeResponses(_Strict):
     api = "responses"
 
     def check(self, body):
-        _check_form(ResponseCreateParamsBase, body, "client_metadata")
+        # The SDK's type demands `strict`, but the API does not, and the AI SDK leaves it out.
+        tools = [{"strict": None} | tool for tool in body.get("tools", ())]
+        _check_form(ResponseCreateParamsBase, body | {"tools": tools}, "client_metadata")
         assert body["store"] is False and "reasoning.encrypted_content" in body["include"]
         waiting = set()
         for item in body["input"]:

@@ -9,11 +9,6 @@ def anyio_backend():
 
 
 @pytest.fixture
-def url(store_url, tmp_path):
-    return store_url.replace("sqlite:///", f"sqlite:///{tmp_path}/")
-
-
-@pytest.fixture
 async def store(url):
     store = await open_store(url)
     yield store

@@ -1,13 +1,12 @@
 import os
 import subprocess
 import sys
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing
 from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import NullPool, create_engine
 
 import proxy
 from proxy.core.storage import StoreError
@@ -32,13 +31,6 @@ asyncio.run(main())
 """
 
 
-@contextmanager
-def connected(url):
-    url = url.replace("postgresql:", "postgresql+psycopg:")
-    with create_engine(url, poolclass=NullPool).begin() as connection:
-        yield connection
-
-
 def start_together(url, count):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     command, folder = [sys.executable, "-c", STARTER, url], Path(proxy.__file__).parent.parent
@@ -51,16 +43,16 @@ def start_together(url, count):
 
 
 @pytest.mark.parametrize("is_old", [False, True], ids=["new", "old"])
-def test_processes_that_start_together_build_the_schema_once(url, is_old):
+def test_processes_that_start_together_build_the_schema_once(url, database, is_old):
     if is_old:
-        with connected(url) as connection:
+        with database.begin() as connection:
             connection.exec_driver_sql("CREATE TABLE toolweave_version (version_num VARCHAR(32))")
 
     revisions, used_alembic = zip(*start_together(url, 2), strict=True)
 
     assert revisions == ("0", "0")
     assert ("True" in used_alembic) == is_old
-    with connected(url) as connection:
+    with database.begin() as connection:
         assert connection.exec_driver_sql("SELECT * FROM revision").all() == [(0,)]
         context = MigrationContext.configure(
             connection, opts={"version_table": "toolweave_version"}
@@ -68,8 +60,8 @@ def test_processes_that_start_together_build_the_schema_once(url, is_old):
         assert compare_metadata(context, metadata) == []
 
 
-async def test_a_store_from_a_newer_version_is_refused(store, url):
-    with connected(url) as connection:
+async def test_a_store_from_a_newer_version_is_refused(store, url, database):
+    with database.begin() as connection:
         connection.exec_driver_sql("UPDATE toolweave_version SET version_num = '9000'")
 
     with pytest.raises(StoreError, match=r"written by a newer Toolweave.*Upgrade"):

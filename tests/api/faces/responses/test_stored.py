@@ -1,6 +1,5 @@
 """`previous_response_id`, item references, and the routes for stored responses."""
 
-import sqlite3
 import time
 
 import openai
@@ -26,7 +25,7 @@ def test_a_previous_response_brings_back_its_steps_but_not_its_instructions(clie
     assert third.conversation_token == first.conversation_token
 
 
-def test_a_long_chain_and_its_branches_are_whole_and_take_little_room(proxy, provider, tmp_path):
+def test_a_long_chain_and_its_branches_are_whole_and_take_little_room(proxy, provider, database):
     provider.otherwise = lambda body: f"re {body['messages'][-1]['content']}"
     client, ids = ResponsesClient(proxy), [None]
     for turn in range(40):
@@ -36,8 +35,8 @@ def test_a_long_chain_and_its_branches_are_whole_and_take_little_room(proxy, pro
         client.create("branch", previous_response_id=ids[length])
         expected = [text for n in range(length) for text in (f"<{n}>", f"re <{n}>")]
         assert [message["content"] for message in provider.messages] == [*expected, "branch"]
-    with sqlite3.connect(tmp_path / "toolweave.db") as database:
-        values = [value for (value,) in database.execute("select value from records")]
+    with database.begin() as connection:
+        values = connection.exec_driver_sql("SELECT value FROM records").scalars().all()
     assert sum(b'"<0>"' in value for value in values) == 9  # 1, 2, 4… and three of the branches.
 
 

@@ -1,7 +1,6 @@
 """What a request and a reply become on their way, and what is refused."""
 
 import json
-import sqlite3
 import time
 
 import openai
@@ -193,12 +192,13 @@ def test_refusals_name_the_clients_own_field(proxy, provider):
     assert not provider.requests
 
 
-def test_a_public_key_gets_no_source_a_token_limit_and_nothing_stored(proxy, provider, tmp_path):
+def test_a_public_key_gets_no_source_a_token_limit_and_nothing_stored(proxy, provider, database):
     provider.will("Hi.")
 
     response = ResponsesClient(proxy, key="public").create(max_output_tokens=10**6)
 
     assert (provider.tool_names, provider.requests[0]["max_completion_tokens"]) == ([], 4096)
-    with sqlite3.connect(tmp_path / "toolweave.db") as database:
-        assert not database.execute("select 1 from records where name like 'response%'").fetchall()
+    with database.begin() as connection:
+        names = connection.exec_driver_sql("SELECT name FROM records").scalars().all()
+    assert not [name for name in names if name.startswith("response")]
     assert proxy.request("GET", f"/v1/responses/{response.id}", "public").status_code == 403
