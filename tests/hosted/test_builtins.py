@@ -48,7 +48,8 @@ def test_bad_requests_for_built_ins_are_refused_before_the_model(start, provider
         ({"builtin_tools": {"options": {"color": 1}}}, "`builtin_tools.options.color`: unknown"),
         ({"builtin_tools": ["Code"]}, "both source `shop` and the built-in `Code`"),
         (clock | {"tools": [client_tool("get_date_time")]}, "Tool `get_date_time` comes from both"),
-        *((clock | {"time_zone": z}, "no time zone") for z in ("Mars", "../x", "Europe", "a\0")),
+        *((clock | {"time_zone": z}, "no time zone") for z in ("Mars", "../x", "Europe")),
+        (clock | {"time_zone": "a\0"}, "`time_zone`: holds a line break or control character"),
     ]:
         reply = proxy.post(**body)
         assert reply.status_code == 400
