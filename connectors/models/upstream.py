@@ -1,7 +1,7 @@
 """One route of a provider: its address, its credentials, and the exchange of one step."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import Protocol
 
@@ -68,7 +68,12 @@ class Upstream:
         self.server = ""
 
     async def step(
-        self, body: bytes, answer: Assembly, stream: bool, headers: Mapping[str, str] | None = None
+        self,
+        body: bytes,
+        answer: Assembly,
+        stream: bool,
+        headers: Mapping[str, str] | None = None,
+        on_error: Callable[[ProviderError], None] = lambda _: None,
     ) -> AsyncGenerator[ModelEvent]:
         """Yields deltas only if `stream`, whichever way the provider answers."""
         try:
@@ -85,7 +90,8 @@ class Upstream:
                                 if not reply.is_complete:
                                     await _let_end(batches)
                                 break
-        except ProviderError:
+        except ProviderError as error:
+            on_error(error)
             # What came before the error counts, whether or not it came in the same read.
             for event in answer.flush() if stream else ():
                 yield event

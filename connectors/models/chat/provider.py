@@ -3,8 +3,8 @@
 import logging
 import re
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 
 from connectors.http import Http
 from connectors.model import Model, ModelEvent, Prompt, ProviderError
@@ -34,41 +34,29 @@ class ChatProvider:
         return _Model(self, name)
 
     def step(self, model: str, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
-        if not (prompt.server_tools or prompt.client_tools):
-            return self._ask(model, prompt)
-        events = self._ask_adapting(model, prompt)
-        return with_late_state(events) if prompt.stream and not prompt.server_tools else events
-
-    def _ask(self, model: str, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
         upstream = self._upstream
         if self._is_unknown and upstream.server in SELF_NAMED:
             log.info("Provider `%s` says that it is %s.", self._name, upstream.server)
             self._profile = Profile.model_validate(PROFILES[upstream.server])
             self._is_unknown = False
-        body = chat_request(model, prompt, self._profile, media=self._media)
-        late_state, several = self._profile.late_state, prompt.options.get("n", 1) > 1
+        profile, several = self._profile, prompt.options.get("n", 1) > 1
+        body = chat_request(model, prompt, profile, media=self._media)
         answer = ChatReply(
-            upstream.failures, upstream.max_bytes, late_state=late_state, several=several
+            upstream.failures, upstream.max_bytes, late_state=profile.late_state, several=several
         )
-        return upstream.step(body, answer, prompt.stream)
+        if not (prompt.server_tools or prompt.client_tools):
+            return upstream.step(body, answer, prompt.stream)
+        events = upstream.step(body, answer, prompt.stream, on_error=partial(self._adapt, profile))
+        return with_late_state(events) if prompt.stream and not prompt.server_tools else events
 
-    async def _ask_adapting(self, model: str, prompt: Prompt) -> AsyncGenerator[ModelEvent]:
+    def _adapt(self, asked_with: Profile, error: ProviderError) -> None:
         """Once schemas have been refused, they go without the keywords that break grammars."""
-        while True:
-            asking, has_yielded = self._ask(model, prompt), False
-            dropped = self._profile.drop_schema_keywords
-            try:
-                async with aclosing(asking) as events:
-                    async for event in events:
-                        has_yielded = True
-                        yield event
-                return
-            except ProviderError as error:
-                if has_yielded or dropped >= GRAMMAR_KEYWORDS or not _NO_GRAMMAR.search(str(error)):
-                    raise
+        dropped = asked_with.drop_schema_keywords
+        if not dropped >= GRAMMAR_KEYWORDS and _NO_GRAMMAR.search(str(error)):
             log.info("Provider `%s` refused a tool's schema, and gets plainer ones.", self._name)
             plainer = {"drop_schema_keywords": dropped | GRAMMAR_KEYWORDS}
             self._profile = self._profile.model_copy(update=plainer)
+            error.retryable = True
 
 
 @dataclass(slots=True)
