@@ -16,8 +16,8 @@ _TEXT_BLOCKS = ("text", "thinking", "reasoning.text", "reasoning.summary")
 
 
 def merge(fragments: Sequence[Json]) -> Json:
-    if len(fragments) == 1:
-        return fragments[0]
+    if len(fragments) < 2:
+        return fragments[0] if fragments else {}
     pieces: dict[str, list[Any]] = {}
     for fragment in fragments:
         for name, value in fragment.items():

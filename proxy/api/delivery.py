@@ -10,7 +10,7 @@ from connectors.json import Json
 from proxy.api.endpoint import explain
 from proxy.api.exchange import Exchange, HungUp
 from proxy.core.errors import ProxyError
-from proxy.core.events import Event, Finished, ServerCall
+from proxy.core.events import Event, Finished
 from proxy.core.tools import Narrowing
 from proxy.core.turn import Arrival, Turn, begin_turn
 
@@ -67,10 +67,10 @@ async def deliver(
         stream = Stream(exchange, rendering.opening(), rendering.keep_alive)
     try:
         with Watch(exchange, stream) as watch:
+            # A client that has left may be running its retry by the time that a call starts.
+            turn.loop.tools.calls.on_start = watch.start
             async with aclosing(turn.run()) as events:
                 async for event in events:
-                    if isinstance(event, ServerCall):
-                        watch.start()  # A client that has left may be running its retry by now.
                     if isinstance(event, Finished):
                         finished = event
                     elif stream and (data := rendering.event(event)):
@@ -132,7 +132,7 @@ class Watch:
         self._timer.cancel()
         if self._watching:
             self._watching.cancel()
-            self._watching = None  # A cycle through its traceback would keep the request's body.
+        self._watching = self._stream = None  # A cycle through either would keep the request.
         if self._has_left and self._turn.uncancel() == 0:
             raise HungUp from None
 

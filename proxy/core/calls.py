@@ -26,6 +26,7 @@ class Calls:
         #: The last event of each call so far.
         self.log: list[ServerCall] = []
         self.any_ran = False
+        self.on_start: Callable[[], None] = lambda: None
         self.on_event: Callable[[ServerCall], None] = lambda _: None
         #: Awaited before a call that may have a side effect. It raises to stop the turn.
         self.before_effect: Callable[[], Awaitable[None]] | None = None
@@ -49,6 +50,7 @@ class Calls:
         for observer in self._observers:
             observer.started(report)
         self.log.append(ServerCall(call, source))
+        self.on_start()
         self.on_event(self.log[place])
         try:
             report.outcome, result = await self._attempt(tool, call, approved, refusal)

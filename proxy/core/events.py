@@ -12,7 +12,7 @@ from connectors.toolset import Call
 
 @dataclass(slots=True)
 class ServerCall:
-    """Sent twice for each server-side call: as it starts, and again with its result."""
+    """A stream gets two for each server-side call: as it starts, and with its result."""
 
     call: Call
     source: str

@@ -83,24 +83,21 @@ class Loop:
             # A model that has ignored `none` gets one more chance, not `max_steps` of them.
             steps_left = 0 if choice == "none" else steps_left - 1
 
-    async def watch(self, *work: Coroutine[Any, Any, None]) -> AsyncGenerator[ServerCall]:
-        """Do the work side by side, yielding the events of the calls that it makes."""
+    async def watch(self, work: Coroutine[Any, Any, None]) -> AsyncGenerator[ServerCall]:
+        """Do the work. A stream gets the events of its calls meanwhile."""
+        if not self.stream:
+            await work
+            return
         events: asyncio.Queue[ServerCall | asyncio.Task[None]] = asyncio.Queue()
         self.tools.calls.on_event = events.put_nowait
-        running = set(map(asyncio.create_task, work))
-        for task in running:
-            task.add_done_callback(events.put_nowait)
+        task = asyncio.create_task(work)
+        task.add_done_callback(events.put_nowait)
         try:
-            while running:
-                event = await events.get()
-                if isinstance(event, ServerCall):
-                    yield event
-                else:
-                    running.remove(event)
-                    event.result()
+            while isinstance(event := await events.get(), ServerCall):
+                yield event
+            task.result()
         finally:
-            for task in running:
-                task.cancel()
+            task.cancel()
 
     def _split(self, calls: Sequence[Call]) -> tuple[list[Call], list[Call]]:
         ours, theirs = list[Call](), list[Call]()

@@ -93,7 +93,7 @@ def _turn_id(message: Json) -> str | None:
     for call in message.get("tool_calls") or ():
         if turn_id := turn_id_in(call["id"]):
             return turn_id
-    return turn_id_in(message.get("id"))
+    return turn_id_in(message["id"]) if "id" in message else None
 
 
 def _align(

@@ -17,6 +17,8 @@ T = TypeVar("T")
 Bulk = Callable[[Session, list[Row]], object]
 
 LATER_SECONDS = 0.05
+#: A commit costs more than its rows, so after a shared one the next waits for company.
+_GATHER_SECONDS = 0.002
 _RETRY_SECONDS = 1
 _LARGEST_BATCH = 1000
 _MOST_HELD = 50_000
@@ -111,7 +113,10 @@ class Writer:
             for write in batch:
                 if write.done:
                     settle(write.done, outcome)
-        self._loop.call_soon(self._commit_next)
+        if len(batch) > 1 and len(self._queue) < _LARGEST_BATCH:
+            self._loop.call_later(_GATHER_SECONDS, self._commit_next)
+        else:
+            self._loop.call_soon(self._commit_next)
 
     def _refuse_all(self, batch: list[_Write], outage: Outage) -> None:
         """Fail all who wait, so that waits do not add up. Log rows are held for another try."""
