@@ -5,29 +5,30 @@ Encoding text beyond ASCII again would cost more than all else that a relayed re
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 
 from connectors.json import Json
 
 _WORTHWHILE_BYTES = 16_384
-
-
-class _Body(msgspec.Struct):
-    messages: list[msgspec.Raw]
-
-
-_split = msgspec.json.Decoder(_Body).decode
+_SPLITTERS: dict[str, msgspec.json.Decoder[Any]] = {
+    field: msgspec.json.Decoder(
+        msgspec.defstruct("Body", [("history", list[msgspec.Raw])], rename={"history": field})
+    )
+    for field in ("messages", "input")
+}
 
 
 class Verbatim:
-    def __init__(self, body: bytes, messages: list[Json]) -> None:
-        """`messages` were decoded from `body`, and are never changed in place."""
-        self._messages = messages  # Held, so that no other message gets one of their ids.
+    def __init__(self, body: bytes, messages: list[Json], field: str = "messages") -> None:
+        """`messages` were decoded from that field of `body`, and none is ever changed in place."""
+        self._held = tuple(messages)  # So that no other message gets one of their ids.
         self._sent: dict[int, msgspec.Raw] = {}
         if len(body) >= _WORTHWHILE_BYTES:
             with suppress(msgspec.DecodeError):  # Such a body was mended, as for half an emoji.
-                self._sent = dict(zip(map(id, messages), _split(body).messages, strict=True))
+                sent = _SPLITTERS[field].decode(body).history
+                self._sent = dict(zip(map(id, messages), sent, strict=True))
 
     def for_encoding(self, messages: list[Json]) -> Sequence[object]:
         """Each message that is still the client's own becomes the bytes that were sent."""

@@ -8,6 +8,7 @@ from connectors.model import Native
 from connectors.models.anthropic import forms
 from connectors.models.anthropic.forms import API, BETA_HEADER
 from connectors.models.crossing import malformed
+from connectors.verbatim import Verbatim
 from proxy.api.exchange import Exchange
 from proxy.api.messages.history import read_history
 from proxy.api.translation import open_translated, refuse_chat_fields, take
@@ -36,8 +37,8 @@ async def open_message(exchange: Exchange) -> Turn:
     betas = exchange.headers.get(BETA_HEADER)
     if betas and not exchange.key.is_public:
         native.headers[BETA_HEADER] = ",".join(re.findall(r"[A-Za-z0-9_.-]+", betas))
-    system = fields.pop("system", None)
-    fields["messages"] = read_history(system, fields.get("messages"), native.needs)
+    system, given = fields.pop("system", None), fields.get("messages", [])
+    fields["messages"] = read_history(system, given, native.needs)
     if tools := take(fields, "tools", list):
         fields["tools"] = [_tool(tool, index, native) for index, tool in enumerate(tools)]
     if choice := take(fields, "tool_choice", dict):
@@ -53,7 +54,9 @@ async def open_message(exchange: Exchange) -> Turn:
         native.fields[name] = value = fields.pop(name)
         if not _asks_nothing(name, value):
             native.needs.append(name)
-    return await open_translated(exchange, "messages", fields, native)
+    turn = await open_translated(exchange, "messages", fields, native)
+    turn.loop.verbatim = Verbatim(exchange.body, given)
+    return turn
 
 
 def _tool(tool: Any, index: int, native: Native) -> Json:

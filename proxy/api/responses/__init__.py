@@ -2,6 +2,7 @@
 
 from starlette.routing import Route
 
+from connectors.verbatim import Verbatim
 from proxy.api.delivery import deliver
 from proxy.api.endpoint import Site
 from proxy.api.exchange import Exchange
@@ -28,10 +29,13 @@ async def create_response(exchange: Exchange) -> None:
     chat, native = request.chat, request.native
     chain = Chain(exchange, chat)
     earlier = await chain.follow(request.previous_id) if request.previous_id else []
-    items = await chain.resolve(read_input(body.get("input"), may_be_empty=bool(earlier)))
+    given = read_input(body.get("input"), may_be_empty=bool(earlier))
+    verbatim = Verbatim(exchange.body, given, "input")
+    items = await chain.resolve(given)
     chat["messages"] = read_items(request.instructions, earlier, items, native.needs)
     narrowed = narrowing.read(request.servers, exchange, chat) if request.servers else None
     turn = await open_translated(exchange, "responses", chat, native, narrowed)
+    turn.loop.verbatim = verbatim
     if request.chosen_server:
         narrowing.choose(turn, request.chosen_server)
     rendering = ResponsesRendering(turn, body, request)

@@ -69,7 +69,8 @@ def read_items(
         else:
             stands_alone = role in _ROLES and item.get("type", "message") == "message"
         if stands_alone and text is not None:
-            messages.append({"role": role, "content": text})
+            is_chat = len(item) == 2 and text is item["content"]
+            messages.append(item if is_chat else {"role": role, "content": text})
         else:
             reader.add(item, f"input[{index}]")
     return reader.finish()

@@ -162,3 +162,18 @@ def test_any_value_in_a_reply_is_passed_on_or_blamed_on_the_provider(
                 reply = client.post(route, json={"model": "team", "stream": stream} | fields)
                 assert reply.status_code != 500 and "Toolweave failed" not in reply.text, holder
             holder[key] = kept
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "part"),
+    [("responses", "input", "input_text"), ("messages", "messages", "text")],
+)
+def test_a_long_history_is_translated_as_a_short_one_is(start, provider, path, field, part):
+    provider.will("Hi.")
+    long = "Déjà vu — " * 5000
+    history = [user(long), {"role": "assistant", "content": long}]
+    body = {"model": "team", field: [*history, user([{"type": part, "text": "Why?"}])]}
+
+    start().request("POST", f"/v1/{path}", json=body)
+
+    assert provider.messages == [*history, user("Why?")]

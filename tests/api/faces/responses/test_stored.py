@@ -97,13 +97,14 @@ def test_a_stored_response_can_be_read_deleted_and_forgotten(proxy, provider):
             client.sdk.responses.retrieve(response.id)
 
 
-def test_items_sent_by_reference_restore_their_turn(client, provider):
+@pytest.mark.parametrize("thanks", ["Thanks", "Déjà vu — " * 5000], ids=["short", "long"])
+def test_items_sent_by_reference_restore_their_turn(client, provider, thanks):
     provider.will(call("view"), "Shipped.", "Welcome.")
     references = [{"type": "item_reference", "id": item.id} for item in client.create().output]
 
-    client.create([user("Hello"), *references, user("Thanks")])
+    client.create([user("Hello"), *references, user(thanks)])
 
     said = [message["content"] for message in provider.messages]
-    assert said == ["Hello", None, "view ran", "Shipped.", "Thanks"]
+    assert said == ["Hello", None, "view ran", "Shipped.", thanks]
     with pytest.raises(openai.BadRequestError, match="again"):
         client.create(references * 2)
