@@ -16,6 +16,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from connectors.source import trace_context
 from proxy.core.observer import CallReport, Observer, Report, StepReport, TurnReport
+from proxy.observe.backlog import Backlog
 from proxy.observe.otlp import Otlp, attribute
 from proxy.observe.outcomes import error_type
 from proxy.observe.tokens import tokens_of
@@ -51,6 +52,7 @@ class Spans(Observer):
         # keep their spans in the task's context.
         self._turns_by_caller: dict[int, _Open] = {}
         self._by_report: dict[int, _Open] = {}
+        self._backlog = Backlog(self._export)
 
     def started(self, report: Report) -> None:
         turn = self._turns_by_caller.get(id(report.caller))
@@ -68,8 +70,15 @@ class Spans(Observer):
             del self._turns_by_caller[id(report.caller)]
         elif span.undo:
             trace_context.reset(span.undo)
-        if not span.is_sampled:
-            return
+        if span.is_sampled:
+            self._backlog.add((report, span, time.time_ns()))
+
+    async def aclose(self) -> None:
+        self._backlog.clear()
+        await self._otlp.aclose()
+
+    def _export(self, ended: tuple[Report, _Open, int]) -> None:
+        report, span, end = ended
         name, kind, attributes = _described(report)
         if error := error_type(report):
             attributes.append(attribute("error.type", error[:_LONGEST_NAME]))
@@ -88,7 +97,7 @@ class Spans(Observer):
             name=name,
             kind=kind,
             start_time_unix_nano=span.start,
-            end_time_unix_nano=time.time_ns(),
+            end_time_unix_nano=end,
             attributes=attributes,
             status=_FAILED if error else None,
         )
