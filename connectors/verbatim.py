@@ -5,6 +5,7 @@ Encoding text beyond ASCII again would cost more than all else that a relayed re
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -22,14 +23,22 @@ _SPLITTERS: dict[str, msgspec.json.Decoder[Any]] = {
 
 class Verbatim:
     def __init__(self, body: bytes, messages: list[Json], field: str = "messages") -> None:
-        """`messages` were decoded from that field of `body`, and none is ever changed in place."""
-        self._held = tuple(messages)  # So that no other message gets one of their ids.
-        self._sent: dict[int, msgspec.Raw] = {}
-        if len(body) >= _WORTHWHILE_BYTES:
-            with suppress(msgspec.DecodeError):  # Such a body was mended, as for half an emoji.
-                sent = _SPLITTERS[field].decode(body).history
-                self._sent = dict(zip(map(id, messages), sent, strict=True))
+        """`messages` were decoded from that field of `body`, and are never changed in place."""
+        self._body, self._field = body, field
+        self._messages = messages  # Held, so that no other message gets one of their ids.
 
     def for_encoding(self, messages: list[Json]) -> Sequence[object]:
         """Each message that is still the client's own becomes the bytes that were sent."""
-        return list(map(self._sent.get, map(id, messages), messages)) if self._sent else messages
+        if len(self._body) < _WORTHWHILE_BYTES:
+            return messages
+        ids = list(map(id, messages))
+        if set(ids).isdisjoint(map(id, self._messages)):
+            return messages
+        return list(map(self._sent.get, ids, messages))
+
+    @cached_property
+    def _sent(self) -> dict[int, msgspec.Raw]:
+        with suppress(msgspec.DecodeError):  # Such a body was mended, as for half an emoji.
+            sent = _SPLITTERS[self._field].decode(self._body).history
+            return dict(zip(map(id, self._messages), sent, strict=True))
+        return {}

@@ -30,12 +30,11 @@ async def create_response(exchange: Exchange) -> None:
     chain = Chain(exchange, chat)
     earlier = await chain.follow(request.previous_id) if request.previous_id else []
     given = read_input(body.get("input"), may_be_empty=bool(earlier))
-    verbatim = Verbatim(exchange.body, given, "input")
     items = await chain.resolve(given)
     chat["messages"] = read_items(request.instructions, earlier, items, native.needs)
     narrowed = narrowing.read(request.servers, exchange, chat) if request.servers else None
     turn = await open_translated(exchange, "responses", chat, native, narrowed)
-    turn.loop.verbatim = verbatim
+    turn.loop.verbatim = Verbatim(exchange.body, given, "input")
     if request.chosen_server:
         narrowing.choose(turn, request.chosen_server)
     rendering = ResponsesRendering(turn, body, request)

@@ -66,9 +66,10 @@ class Chain:
         spans = (span for link in reversed(self._links) for span in link.spans)
         return [item for span in spans for item in msgspec.json.decode(span)]
 
-    async def resolve(self, items: list[Any]) -> list[Any]:
+    async def resolve(self, given: list[Any]) -> list[Any]:
         """The items, with each reference replaced by what it refers to."""
-        for index, item in enumerate(items):
+        items = given.copy()
+        for index, item in enumerate(given):
             is_bare = type(item) is dict and "id" in item and len(item) <= 2
             if is_bare and item.get("type") in ("item_reference", None):
                 items[index] = await self._item(str(item["id"]), f"input[{index}].id")
