@@ -32,8 +32,8 @@ async def open_observers(store: Store, audit: AuditSettings) -> AsyncIterator[Ob
     except ImportError:
         fix = "pip install 'toolweave[tracing]', or set OTEL_TRACES_EXPORTER=none"
         raise ConfigError([("", f"the OTEL_* variables ask for spans; {fix}")]) from None
-    async with aclosing(Spans(Otlp())) as spans:
-        yield Observing((auditor, metrics, spans), auditor, metrics)
+    async with aclosing(Otlp()) as otlp:
+        yield Observing((auditor, metrics, Spans(otlp)), auditor, metrics)
 
 
 def _wants_spans() -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,8 @@ log = logging.getLogger("toolweave.spans")
 _SECONDS_BETWEEN = 1
 _BATCH = 2000
 _MOST_WAITING = 10
+#: Amid a request the CPU's caches are cold, so spans cost less when they are encoded together.
+_ENCODED_TOGETHER = 250
 
 
 @lru_cache(4096)
@@ -41,13 +44,16 @@ class Otlp:
         about = Resource.create(named.attributes).attributes
         self._resource = [KeyValue(key=key, value=_value(str(about[key]))) for key in about]
         self._waiting: asyncio.Queue[bytes] = asyncio.Queue(_MOST_WAITING)
+        self._ended: list[Callable[[], dict[str, Any]]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._sender = asyncio.create_task(self._keep_sending())
         self._begin_batch()
 
-    def add(self, attributes: list[bytes], **fields: Any) -> None:
-        """Takes the fields of OTLP's `Span`."""
-        self._spans.add(**fields).MergeFromString(b"".join(attributes))
+    def add(self, describe: Callable[[], dict[str, Any]]) -> None:
+        """`describe` gives the fields of OTLP's `Span`, with `attributes` made by `attribute`."""
+        self._ended.append(describe)
+        if len(self._ended) >= _ENCODED_TOGETHER:
+            self._encode()
         if len(self._spans) >= _BATCH:
             self._end_batch()
         elif self._timer is None:
@@ -65,10 +71,18 @@ class Otlp:
         ours = self._batch.resource_spans.add(resource={"attributes": self._resource})
         self._spans = ours.scope_spans.add(scope={"name": "toolweave"}).spans
 
+    def _encode(self) -> None:
+        ended, self._ended = self._ended, []
+        for describe in ended:
+            fields = describe()
+            attributes = b"".join(fields.pop("attributes"))
+            self._spans.add(**fields).MergeFromString(attributes)
+
     def _end_batch(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._timer = None
+        self._encode()
         if self._waiting.full():
             log.warning("The collector is not keeping up: %d spans dropped.", len(self._spans))
         elif self._spans:

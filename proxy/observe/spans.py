@@ -3,6 +3,7 @@
 import time
 from contextvars import Token
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 from random import getrandbits
 from typing import Any
@@ -16,7 +17,6 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from connectors.source import trace_context
 from proxy.core.observer import CallReport, Observer, Report, StepReport, TurnReport
-from proxy.observe.backlog import Backlog
 from proxy.observe.otlp import Otlp, attribute
 from proxy.observe.outcomes import error_type
 from proxy.observe.tokens import tokens_of
@@ -52,7 +52,6 @@ class Spans(Observer):
         # keep their spans in the task's context.
         self._turns_by_caller: dict[int, _Open] = {}
         self._by_report: dict[int, _Open] = {}
-        self._backlog = Backlog(self._export)
 
     def started(self, report: Report) -> None:
         turn = self._turns_by_caller.get(id(report.caller))
@@ -71,36 +70,7 @@ class Spans(Observer):
         elif span.undo:
             trace_context.reset(span.undo)
         if span.is_sampled:
-            self._backlog.add((report, span, time.time_ns()))
-
-    async def aclose(self) -> None:
-        self._backlog.clear()
-        await self._otlp.aclose()
-
-    def _export(self, ended: tuple[Report, _Open, int]) -> None:
-        report, span, end = ended
-        name, kind, attributes = _described(report)
-        if error := error_type(report):
-            attributes.append(attribute("error.type", error[:_LONGEST_NAME]))
-        if not isinstance(report, CallReport):
-            if not error:
-                attributes.append(attribute("gen_ai.response.finish_reasons", (report.outcome,)))
-            if report.usage:
-                prompt, completion = tokens_of(report.usage)
-                attributes.append(attribute("gen_ai.usage.input_tokens", prompt))
-                attributes.append(attribute("gen_ai.usage.output_tokens", completion))
-        self._otlp.add(
-            trace_id=span.trace,
-            trace_state=span.state,
-            parent_span_id=span.parent,
-            span_id=span.id,
-            name=name,
-            kind=kind,
-            start_time_unix_nano=span.start,
-            end_time_unix_nano=end,
-            attributes=attributes,
-            status=_FAILED if error else None,
-        )
+            self._otlp.add(partial(_fields, report, span, time.time_ns()))
 
     def _root(self, report: Report) -> tuple[bytes, str, bool, bytes]:
         """Continue the client's trace, or begin one."""
@@ -112,6 +82,31 @@ class Spans(Observer):
         is_sampled = decision is Decision.RECORD_AND_SAMPLE
         parent = client.span_id.to_bytes(8) if client.is_valid else b""
         return trace.to_bytes(16), client.trace_state.to_header(), is_sampled, parent
+
+
+def _fields(report: Report, span: _Open, end: int) -> dict[str, Any]:
+    name, kind, attributes = _described(report)
+    if error := error_type(report):
+        attributes.append(attribute("error.type", error[:_LONGEST_NAME]))
+    if not isinstance(report, CallReport):
+        if not error:
+            attributes.append(attribute("gen_ai.response.finish_reasons", (report.outcome,)))
+        if report.usage:
+            prompt, completion = tokens_of(report.usage)
+            attributes.append(attribute("gen_ai.usage.input_tokens", prompt))
+            attributes.append(attribute("gen_ai.usage.output_tokens", completion))
+    return {
+        "trace_id": span.trace,
+        "trace_state": span.state,
+        "parent_span_id": span.parent,
+        "span_id": span.id,
+        "name": name,
+        "kind": kind,
+        "start_time_unix_nano": span.start,
+        "end_time_unix_nano": end,
+        "attributes": attributes,
+        "status": _FAILED if error else None,
+    }
 
 
 def _described(report: Report) -> tuple[str, int, list[bytes]]:
