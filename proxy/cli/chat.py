@@ -26,7 +26,7 @@ def run_chat(config: Config, model: str | None, message: str | None) -> int:
         )
         try:
             deployment.route(deployment.local_key, model)
-            conversation = Conversation(deployment, {"model": model, "stream": True})
+            conversation = Conversation(deployment, {"model": model})
             if message is not None:
                 _exchange(runner, conversation, message)
             else:

@@ -21,7 +21,8 @@ class Conversation:
     async def send(self, messages: list[Json]) -> AsyncIterator[Event]:
         """The messages join the history only if their turn ends well."""
         history = [*self.messages, *messages]
-        body = self.fields | {"messages": history, "conversation_token": self.token}
+        # Only a stream has an event for each call, and commands show them.
+        body = self.fields | {"messages": history, "conversation_token": self.token, "stream": True}
         arrival = Arrival(self.deployment.local_key, "cli", body, b"", {})
         async for event in (await begin_turn(self.deployment, arrival)).run():
             if isinstance(event, Finished):

@@ -65,12 +65,7 @@ async def run_scenarios(config: Config, path: Path) -> int:
                 terminal.warning(f"Source `{feed.name}` is unavailable: {feed.error}")
         for scenario in file.scenarios:
             model = scenario.gateway or file.gateway or choose_gateway(config, None)
-            fields = {
-                "model": model,
-                "stream": True,
-                "tools": scenario.tools,
-                "user": scenario.user,
-            }
+            fields = {"model": model, "tools": scenario.tools, "user": scenario.user}
             calls: list[Call] = []
             try:
                 answer = await _play(scenario, Conversation(deployment, fields), calls)
