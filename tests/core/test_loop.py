@@ -135,6 +135,24 @@ def test_a_long_result_is_cut_with_a_marker(start, provider, shop):
     assert provider.results == ["x" * 50_000 + "\n[cut: the first 50,000 of 60,000 characters]"]
 
 
+@pytest.mark.parametrize(
+    ("gateway", "source", "kept"),
+    [
+        ({}, {}, 300),
+        ({"max_result_chars": 200}, {}, 200),
+        ({"max_result_chars": 200}, {"max_result_chars": 400}, 400),
+    ],
+)
+def test_the_nearest_result_limit_holds(start, provider, shop, gateway, source, kept):
+    shop.handlers["dump"] = lambda _: "x" * 900
+    sources = {"shop": shop.source("dump") | source}
+    provider.will(call("dump"), "Done.")
+
+    start(gateway, sources=sources, limits={"max_result_chars": 300}).chat()
+
+    assert provider.results == ["x" * kept + f"\n[cut: the first {kept} of 900 characters]"]
+
+
 def test_calls_past_the_limit_of_a_step_are_refused(start, provider, shop):
     proxy = start(sources={"shop": shop.source("view")}, limits={"max_calls_per_step": 2})
     provider.will(step(*[call("view")] * 3), "Done.")
