@@ -23,8 +23,12 @@ def wait_for(condition, seconds=30):
 
 
 def free_port():
+    """A port that a server can ask for, and that no test running meanwhile is given."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()  # Closing first leaves the port in TIME_WAIT.
+    return address[1]
 
 
 class Served:
