@@ -3,13 +3,15 @@
 # install_node_packages DIR PACKAGE@VERSION...
 #
 # Installs Node 22, the packages and those of DIR's package.json in DIR, and puts their commands on
-# PATH. Node comes from npm too, because Debian's is older than the MCP tools accept.
+# PATH. Node comes from npm too, because Debian's is older than the MCP tools accept. The date
+# holds their own dependencies still: move it when a pin needs a later release.
 install_node_packages() {
   local folder=$1
   shift
   command -v npm >/dev/null || { apt-get update -qq && apt-get install -y -qq npm; } >/dev/null
   mkdir -p "$folder"
-  npm install --prefix "$folder" --silent --no-audit --no-fund --save-exact node@22.22.0 "$@"
+  npm install --prefix "$folder" --silent --no-audit --no-fund --save-exact --before 2027-01-05 \
+    node@22.22.0 "$@"
   PATH="$(cd "$folder" && pwd)/node_modules/.bin:$PATH"
 }
 
@@ -22,7 +24,7 @@ install_clients() {
   export TOOLWEAVE_CLIENTS
   trap 'rm -rf "$TOOLWEAVE_CLIENTS"' EXIT
   python -m venv "$TOOLWEAVE_CLIENTS/venv"
-  "$TOOLWEAVE_CLIENTS/venv/bin/pip" install -q -r "$1/requirements.txt"
+  "$TOOLWEAVE_CLIENTS/venv/bin/pip" install -q -r "$1/requirements.txt" -c "$1/constraints.txt"
   # Node looks for packages beside the script.
   cp "$1/package.json" "$1"/*.mjs "$TOOLWEAVE_CLIENTS"
   install_node_packages "$TOOLWEAVE_CLIENTS"
