@@ -1,4 +1,14 @@
-# Sourced by the suites that need Node.
+# Sourced by the suites that install packages of their own.
+
+# install_python_packages VENV SUITE [PIP_OPTION...]
+#
+# Makes VENV, and installs the requirements.txt of the folder SUITE, pinned by its constraints.txt.
+install_python_packages() {
+  local venv=$1 suite=$2
+  shift 2
+  python -m venv "$venv"
+  "$venv/bin/pip" install -q -r "$suite/requirements.txt" -c "$suite/constraints.txt" "$@"
+}
 
 # install_node_packages DIR PACKAGE@VERSION...
 #
@@ -23,8 +33,7 @@ install_clients() {
   TOOLWEAVE_CLIENTS=$(mktemp -d)
   export TOOLWEAVE_CLIENTS
   trap 'rm -rf "$TOOLWEAVE_CLIENTS"' EXIT
-  python -m venv "$TOOLWEAVE_CLIENTS/venv"
-  "$TOOLWEAVE_CLIENTS/venv/bin/pip" install -q -r "$1/requirements.txt" -c "$1/constraints.txt"
+  install_python_packages "$TOOLWEAVE_CLIENTS/venv" "$1"
   # Node looks for packages beside the script.
   cp "$1/package.json" "$1"/*.mjs "$TOOLWEAVE_CLIENTS"
   install_node_packages "$TOOLWEAVE_CLIENTS"
